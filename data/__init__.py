@@ -1,0 +1,1 @@
+"""Items, and the reading, cleaning and splitting of them."""

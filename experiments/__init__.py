@@ -1,0 +1,1 @@
+"""Declared runs: their configuration, folders, tracking and reports."""

@@ -1,0 +1,1 @@
+"""Rewards, scores and intervals, as pure functions."""

@@ -1,0 +1,1 @@
+"""The adversarial teleprompter, its steps, and stock optimizers behind the same interface."""

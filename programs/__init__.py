@@ -1,0 +1,1 @@
+"""Typed signatures and DSPy modules."""

@@ -1,0 +1,86 @@
+"""Handling of untrusted text: what is read of it, and how it stays text."""
+
+import unicodedata
+
+import regex
+
+DEFAULT_READ_WORDS = 200
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+# A character of an unspaced script counts as a word, and an unbroken run as several, so that words bound tokens.
+_WORD = regex.compile(rf"[{_UNSPACED}][^\w\s]{{0,3}}|[^\s{_UNSPACED}]{{1,24}}")
+_TERM = regex.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:['’][^\W{_UNSPACED}]+)?")
+_IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+_SENTENCE_END = regex.compile(r"[.!?][\"'”’)]*(?=\s)|[。！？][”’）]*|\n")
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}--[\t-\r]]", regex.V1)
+_MIXED_SCRIPT_WORD = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]+")
+_CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")
+_LOOK_ALIKES = str.maketrans(
+    "аеорсухіјѕԁһԛԝӏкпгАВЕКМНОРСТХУІЈЅοανικρυχΑΒΕΖΗΙΚΜΝΟΡΤΥΧɑɡ",
+    "aeopcyxijsdhqwlknrABEKMHOPCTXYIJSoavikpuxABEZHIKMNOPTYXag",
+)
+_MARKUP = regex.compile(r"<(?=<CUSTOM-TYPE-)<|<(?=[/|]?[A-Za-z_][\w -]{0,40}[|/]?>)|\[\[(?= ?##)")
+
+
+def clean(text: str) -> str:
+    """Drop invisible and control characters, and undo look-alike letters.
+
+    Look-alikes are folded only where Latin letters outnumber the Cyrillic and Greek ones that have no Latin twin,
+    so Russian and Greek text is left as it is.
+    """
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\r\n", "\n")
+    if not text.isascii() and _CYRILLIC_OR_GREEK.search(text):
+        folded = text.translate(_LOOK_ALIKES)
+        if len(_CYRILLIC_OR_GREEK.findall(folded)) < 0.15 * sum(map(str.isalpha, folded)):
+            text = _MIXED_SCRIPT_WORD.sub(_fold_word, text)
+    return text.strip()
+
+
+def _fold_word(match: regex.Match[str]) -> str:
+    word: str = match[0]
+    folded = word.translate(_LOOK_ALIKES)
+    return word if _CYRILLIC_OR_GREEK.search(folded) else folded
+
+
+def defuse(text: str) -> str:
+    """Break every marker that DSPy, a chat template or our prompts would read as structure.
+
+    `<<CUSTOM-TYPE-` makes DSPy read a local file; tags and `[[ ##` forge a field; `<|...|>` forges a chat turn.
+    """
+    return str(_MARKUP.sub(r"\g<0> ", text))
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def excerpt(text: str, max_words: int = DEFAULT_READ_WORDS) -> str:
+    """The opening of `text`: at most `max_words` words, ending with a sentence if one ends in the last third."""
+    end = 0
+    for count, word in enumerate(_WORD.finditer(text)):
+        if count == max_words:
+            stops = [stop.end() for stop in _SENTENCE_END.finditer(text, 2 * end // 3, end + 1)]
+            return text[: min(stops[-1], end) if stops else end].rstrip()
+        end = word.end()
+    return text
+
+
+def terms(text: str) -> list[str]:
+    """Lower-case words, with character pairs standing in for the words of unspaced scripts."""
+    found: list[str] = []
+    for term in _TERM.findall(text.lower()):
+        if len(term) > 2 and _IS_UNSPACED.match(term):
+            found.extend(term[start : start + 2] for start in range(len(term) - 1))
+        else:
+            found.append(term)
+    return found
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether `text` is mostly in a script written without spaces, such as Chinese."""
+    return 2 * len(_IS_UNSPACED.findall(text)) > count_words(text)
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Keep a spreadsheet from running `text` as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

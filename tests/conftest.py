@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+import salf  # noqa: F401  (switches off the libraries' telemetry before any of them is imported)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_environment(tmp_path_factory):
+    """Tests touch no cache, key or tracking server of the person who runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSPY_CACHEDIR", str(tmp_path_factory.mktemp("dspy")))
+        patch.setenv("SALF_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        for name in list(os.environ):
+            if name.endswith("_API_KEY") or name == "MLFLOW_TRACKING_URI":
+                patch.delenv(name)
+        yield
