@@ -1,0 +1,146 @@
+"""One forward pass over many sequences laid end to end, with no padding.
+
+Only attention needs to know where a sequence ends, so it alone is replaced, through transformers' AttentionInterface.
+"""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+_IMPLEMENTATION = "salf_packed"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Tokens to read, after the `start` tokens whose keys and values `memory` already holds."""
+
+    tokens: list[int]
+    start: int
+    memory: Any
+    """Shaped [layer, key or value, head, position, dimension]."""
+    wants_logits: bool
+
+
+class PackedModel:
+    def __init__(self, model: Any, memory_shape: tuple[int, int, int]) -> None:
+        self.model = model
+        self._layers, self._heads, self._dimension = memory_shape
+        self.bytes_per_token: int = self.new_memory(1).nbytes
+        config = model.config
+        window = getattr(config, "sliding_window", None)
+        kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * self._layers
+        self._windows = [window if kind == "sliding_attention" else None for kind in kinds]
+
+    def new_memory(self, tokens: int) -> Any:
+        shape = (self._layers, 2, self._heads, tokens, self._dimension)
+        return torch.empty(shape, dtype=self.model.dtype, device=self.model.device)
+
+    def read(self, spans: list[Span]) -> Any:
+        """Fill each span's memory, and return a row of logits for each span that wants one."""
+        tokens: list[int] = []
+        positions: list[int] = []
+        ends = []
+        for span in spans:
+            tokens += span.tokens
+            positions += range(span.start, span.start + len(span.tokens))
+            if span.wants_logits:
+                ends.append(len(tokens) - 1)
+        device = self.model.device
+        previous = _current_pass.set(_Pass(spans, self._windows))
+        try:
+            output = self.model(
+                torch.tensor([tokens], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(ends, dtype=torch.long, device=device),
+                use_cache=False,
+            )
+        finally:
+            _current_pass.reset(previous)
+        return output.logits[0].float().cpu()
+
+
+class _Pass:
+    def __init__(self, spans: list[Span], windows: list[int | None]) -> None:
+        self._spans = spans
+        self._lengths = [len(span.tokens) for span in spans]
+        self._layers = enumerate(windows)
+        self._masks: dict[tuple[int, int, int | None], Any] = {}
+
+    def attend(self, query: Any, key: Any, value: Any, scale: float | None) -> Any:
+        layer, window = next(self._layers)
+        heads, shared_heads = query.shape[1], key.shape[1]
+        queries, fresh = query.split(self._lengths, 2), torch.cat([key, value]).split(self._lengths, 2)
+        outputs = []
+        for span, length, asked, new in zip(self._spans, self._lengths, queries, fresh, strict=True):
+            end = span.start + length
+            first = max(0, span.start + 1 - window) if window else 0
+            memory = span.memory[layer]
+            memory[:, :, span.start : end] = new
+            keys, values = memory[:, :, first:end].chunk(2)
+            if length == 1:
+                # Heads that share keys become rows of one query, so the keys are fetched once.
+                rows = asked.reshape(1, shared_heads, heads // shared_heads, -1)
+                outputs.append(scaled_dot_product_attention(rows, keys, values, scale=scale).reshape(1, 1, heads, -1))
+            else:
+                mask = self._mask(length, end - first, window, query)
+                output = scaled_dot_product_attention(
+                    asked, keys, values, mask, is_causal=mask is None, scale=scale, enable_gqa=True
+                )
+                outputs.append(output.transpose(1, 2))
+        return torch.cat(outputs, 1)
+
+    def _mask(self, queries: int, keys: int, window: int | None, like: Any) -> Any:
+        if queries == keys and (not window or keys <= window):
+            return None
+        if (queries, keys, window) not in self._masks:
+            hidden = like.new_full((queries, keys), -torch.inf)
+            mask = hidden.triu(keys - queries + 1)
+            self._masks[queries, keys, window] = mask + hidden.tril(keys - queries - window) if window else mask
+        return self._masks[queries, keys, window]
+
+
+_current_pass: ContextVar[_Pass] = ContextVar("salf_packed_pass")
+
+
+def _attention(_: Any, query: Any, key: Any, value: Any, *__: Any, **options: Any) -> tuple[Any, None]:
+    if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
+        raise NotImplementedError("this kind of attention cannot be packed")
+    return _current_pass.get().attend(query, key, value, options.get("scaling")), None
+
+
+def pack(model: Any) -> PackedModel | None:
+    """The model reading packed sequences, if that gives the logits of its own forward pass; else it is left alone."""
+    config = model.config
+    kinds = set(getattr(config, "layer_types", None) or ())
+    # These rotary embeddings change with the longest position in the pass, which may be a batch mate's.
+    stretches = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("'dynamic'", "'longrope'"))
+    if stretches or not kinds <= {"full_attention", "sliding_attention"} or not model._can_set_attn_implementation():
+        return None
+    own_attention = config._attn_implementation
+    AttentionInterface.register(_IMPLEMENTATION, _attention)
+    try:
+        if packed := _pack_and_compare(model):
+            return packed
+    except Exception:  # an architecture that does not fit can fail in any way; the plain path serves it
+        pass
+    model.set_attn_implementation(own_attention)
+    return None
+
+
+def _pack_and_compare(model: Any) -> PackedModel | None:
+    probe = [11, 23, 37, 41]
+    output = model(torch.tensor([probe], device=model.device), use_cache=True)
+    layers = (output.get("cache") or output["past_key_values"]).layers
+    _, heads, _, dimension = layers[0].keys.shape
+    packed = PackedModel(model, (len(layers), heads, dimension))
+    model.set_attn_implementation(_IMPLEMENTATION)
+    memory, mate = packed.new_memory(len(probe)), packed.new_memory(2)
+    # A mate between two parts of the probe exposes any layer that mixes positions outside attention.
+    spans = [Span(probe[:3], 0, memory, False), Span([5, 7], 0, mate, False), Span(probe[3:], 3, memory, True)]
+    found, expected = packed.read(spans)[0], output.logits[0, -1].float().cpu()
+    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
+    return packed if (found - expected).norm() <= tolerance * expected.norm() else None
