@@ -1,0 +1,59 @@
+"""Where a run is tracked: a database inside its folder, unless MLFLOW_TRACKING_URI names another place."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from salf.files import write_atomically
+
+EXPERIMENT = "salf"
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[^\s?])\?\S*=\S*")
+_LOCATIONS = {"experiments": "artifact_location", "runs": "artifact_uri", "logged_models": "artifact_location"}
+
+
+class TrackingFolder:
+    """The files that tracking keeps under a run's folder."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self.run_folder = run_folder.resolve()
+        self.path = self.run_folder / "tracking"
+        self.plan = self.path / "plan.json"
+        self.lock = self.path / "lock"
+        self.database = self.path / "mlflow.db"
+        self.artifacts = self.path / "artifacts"
+        self.embedded_uri = f"sqlite:///{self.database}"
+
+    @property
+    def uri(self) -> str:
+        return os.environ.get("MLFLOW_TRACKING_URI") or self.embedded_uri
+
+    def prepare_database(self) -> None:
+        """Create the embedded database, or point its artifact paths here if the folder was moved or copied."""
+        if self.database.exists():
+            self._relocate()
+            return
+        from mlflow import MlflowClient
+
+        # MLflow's migrations are no transaction: a database whose creation was killed can never be opened.
+        with TemporaryDirectory() as scratch:
+            draft = Path(scratch, "mlflow.db")
+            MlflowClient(f"sqlite:///{draft}").create_experiment(EXPERIMENT, self.artifacts.as_uri())
+            write_atomically(self.database, draft.read_bytes())
+
+    def _relocate(self) -> None:
+        # MLflow stores absolute locations and has no call that changes them.
+        with closing(sqlite3.connect(self.database)) as database, database:
+            (old,) = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 1").fetchone()
+            new = self.artifacts.as_uri()
+            if old != new:
+                for table, column in _LOCATIONS.items():
+                    database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+
+
+def without_credentials(text: str) -> str:
+    """`text` without the user, password and query of any address in it."""
+    return _CREDENTIALS.sub("", text)
