@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import Literal
 
-Status = Literal["ok", "unparsable", "refused", "filtered", "cut_off", "too_long", "empty"]
+Status = Literal["ok", "unparsable", "refused", "filtered", "cut_off", "too_long", "empty", "budget"]
 
 
 class SalfError(Exception):

@@ -1,0 +1,64 @@
+"""95% bootstrap intervals. Items of one cluster (an article and its rewrites) are resampled together."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel
+
+from salf.data.items import Label
+from salf.metrics.classification import Floats, macro_f1, tallies
+
+RESAMPLES = 2000
+
+
+class Interval(BaseModel):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, value: ArrayLike, resampled: ArrayLike) -> "Interval":
+        low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
+        return cls(value=float(np.asarray(value)), low=float(low), high=float(high))
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def resampled_totals(rows: Floats, clusters: Sequence[Hashable] | None = None, seed: int = 0) -> Floats:
+    """Column sums of `rows` (one per item) in each resample. Equal clusters and seed give paired resamples."""
+    if clusters is not None:
+        numbers: dict[Hashable, int] = {}
+        index = [numbers.setdefault(cluster, len(numbers)) for cluster in clusters]
+        summed = np.zeros((len(numbers), rows.shape[1]))
+        np.add.at(summed, index, rows)
+        rows = summed
+    if not len(rows):
+        return np.zeros((RESAMPLES, rows.shape[1]))
+    rng = np.random.default_rng(seed)
+    size = len(rows)
+    return np.array([np.bincount(rng.integers(size, size=size), minlength=size) @ rows for _ in range(RESAMPLES)])
+
+
+def macro_f1_interval(
+    truth: Sequence[Label | None], verdicts: Sequence[Label | None], clusters: Sequence[Hashable] | None = None
+) -> Interval:
+    rows = tallies(truth, verdicts)
+    return Interval.around(macro_f1(rows.sum(axis=0)), macro_f1(resampled_totals(rows, clusters)))
+
+
+def paired_gain(
+    truth: Sequence[Label | None],
+    before: Sequence[Label | None],
+    after: Sequence[Label | None],
+    clusters: Sequence[Hashable] | None = None,
+) -> Interval:
+    """Macro-F1 of `after` minus that of `before`, on the same items."""
+    rows = np.hstack([tallies(truth, before), tallies(truth, after)])
+
+    def gain(totals: Floats) -> Floats:
+        return macro_f1(totals[..., 4:]) - macro_f1(totals[..., :4])
+
+    return Interval.around(gain(rows.sum(axis=0)), gain(resampled_totals(rows, clusters)))

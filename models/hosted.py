@@ -1,0 +1,171 @@
+"""A model behind an API, through DSPy and LiteLLM."""
+
+import os
+import re
+import time
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import dspy
+from dspy.clients.model_metadata import model_info, rate
+from dspy.lm15 import Message, Request, Response, Usage
+from dspy.utils import exceptions as failures
+
+from salf.errors import InputError, ModelError, Unanswered
+from salf.models.options import Endpoint, ModelOptions
+
+OWN_EXTENSIONS = ("choices", "reply")
+OUTAGE_SECONDS = 8
+RATE_LIMIT_SECONDS = 600
+MAX_ATTEMPTS = 20
+_THINKING_TOKENS = 4096
+_MOST_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills up to 48,169 for one image
+_OPTIONAL_SETTINGS = ("logprobs", "temperature", "seed")
+_FILTERED = re.compile(r"content[ _](filter|policy|management)|content exists risk|inappropriate content", re.I)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
+
+
+class Passing(Exception):
+    """A failure that is worth another try, after `wait` seconds."""
+
+    def __init__(self, wait: float, maybe_billed: bool) -> None:
+        self.wait, self.maybe_billed = wait, maybe_billed
+
+
+class HostedEngine:
+    """Makes one attempt per `attempt` call, and decides what a failure means."""
+
+    def __init__(self, lm: dspy.BaseLM, thinking_tokens: int | None = None, *, cache: bool = False) -> None:
+        self._lm, self._cache = lm, cache
+        self.thinking_tokens = _THINKING_TOKENS * lm.supports_reasoning if thinking_tokens is None else thinking_tokens
+        self._rejected: set[str] = set()
+        self._failing_since: float | None = None
+
+    @classmethod
+    def connect(cls, endpoint: Endpoint, options: ModelOptions) -> "HostedEngine":
+        name, settings = endpoint.model, dict[str, Any](timeout=options.timeout)
+        if endpoint.api_key_env:
+            if not os.environ.get(endpoint.api_key_env):
+                raise InputError(f"{endpoint.api_key_env} is not set; it should hold the key for {name}")
+            settings["api_key"] = os.environ[endpoint.api_key_env].strip()
+        if endpoint.api_base:
+            name = name if _provider(name) else f"openai/{name}"
+            settings["api_base"] = endpoint.api_base
+            if name.startswith("openai/"):
+                # Servers on one's own machine want no key, but the client insists on one.
+                settings.setdefault("api_key", os.environ.get("OPENAI_API_KEY", "").strip() or "unset")
+        elif not _provider(name):
+            raise InputError(
+                f"unknown model {name!r}: use provider/name (such as openai/gpt-4o-mini), local/<hub id or folder>, "
+                "sim or none, or give --api-base"
+            )
+        lm = dspy.LM(name, model_type="chat", cache=False, num_retries=0, **settings)
+        return cls(lm, options.thinking_tokens)
+
+    @property
+    def sees_images(self) -> bool:
+        """A model that the price table does not know is given the benefit of the doubt."""
+        info = _catalogue_entry(self._lm.model)
+        return bool(info.get("supports_vision", not info))
+
+    def count_tokens(self, request: Request) -> int:
+        """An upper bound that needs no tokenizer: a token is at least a byte."""
+        parts = [part for message in request.messages for part in message.parts]
+        sizes = [len(part.text.encode()) if part.type == "text" else _MOST_IMAGE_TOKENS for part in parts]
+        return sum(sizes) + len(str(request.system or "").encode()) + 32 * (len(parts) + 2)
+
+    def attempt(self, request: Request, number: int, rollout_id: Any = None) -> Response:
+        """Raises Passing to be tried again, Unanswered for this request alone, and ModelError to end the run."""
+        sent = self._for_the_wire(request)
+        try:
+            with dspy.context(disable_history=True):
+                response = self._lm(sent, cache=self._cache and None, rollout_id=rollout_id)
+        except failures.ContextWindowExceededError:
+            raise Unanswered("too_long") from None
+        except failures.LMError as error:
+            if _FILTERED.search(f"{error} {error.provider_code}"):
+                return Response(None, request.model, Message.assistant(""), "content_filter", Usage())
+            raise self._meaning(error, sent, number) from None
+        if response.finish_reason == "error":
+            raise self._meaning(failures.LMServerError("the server broke off its answer"), sent, number)
+        self._failing_since = None
+        return response
+
+    def _for_the_wire(self, request: Request) -> Request:
+        config = request.config
+        extensions = {key: value for key, value in (config.extensions or {}).items() if key not in OWN_EXTENSIONS}
+        changes: dict[str, Any] = dict.fromkeys(tuple(self._rejected))
+        if config.max_tokens:
+            changes["max_tokens"] = config.max_tokens + self.thinking_tokens
+        return replace(request, model=self._lm.model, config=replace(config, extensions=extensions or None, **changes))
+
+    def _meaning(self, error: failures.LMError, sent: Request, number: int) -> Exception:
+        if (
+            isinstance(error, failures.LMInvalidRequestError | failures.LMUnsupportedFeatureError)
+            or error.status == 403
+        ):
+            present = [name for name in _OPTIONAL_SETTINGS if getattr(sent.config, name) is not None]
+            if named := [name for name in present if name in str(error).lower()]:
+                self._rejected.update(named)
+                return Passing(0, maybe_billed=False)
+            if present and error.status in (400, 422):  # some servers do not say what they object to
+                self._rejected.add(present[0])
+                return Passing(0, maybe_billed=False)
+        # A body cut short surfaces as a provider error without a status of its own.
+        if failures.is_retryable_lm_error(error) or (type(error) is failures.LMProviderError and not _is_4xx(error)):
+            now = time.monotonic()
+            since = self._failing_since = self._failing_since or now
+            limited = isinstance(error, failures.LMRateLimitError)
+            wait = error.retry_after if error.retry_after is not None else min(0.1 * 2**number, 30 if limited else 2)
+            patience = RATE_LIMIT_SECONDS if limited else OUTAGE_SECONDS
+            if now - since + wait < patience and (limited or number < MAX_ATTEMPTS):
+                unreached = re.search(r"refused|resolve|not known", str(error), re.I)
+                return Passing(wait, maybe_billed=error.status is None and not unreached)
+        return ModelError(f"{self._lm.model}: {self._describe(error)}")
+
+    def _describe(self, error: failures.LMError) -> str:
+        """One line without secrets: servers quote the key that they refused."""
+        message = error.message or type(error).__name__
+        url = urlsplit(self._lm.kwargs.get("api_base") or "")
+        secrets = [value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) > 7]
+        for secret in filter(None, [*secrets, self._lm.kwargs.get("api_key"), url.password, url.query]):
+            message = message.replace(secret, "***")
+        causes = {
+            "auth": "the key was refused",
+            "transport": "the server cannot be reached",
+            "timeout": "the server does not answer",
+            "not_configured": "no key is set",
+        }
+        cause = causes.get(error.code, f"the call failed (HTTP {error.status})" if error.status else "the call failed")
+        return f"{cause}: {message.strip().splitlines()[0][:300]}"
+
+
+def listed_price(name: str) -> tuple[float, float] | None:
+    """Dollars per million input and output tokens, from the table that ships with DSPy."""
+    if name.startswith("ollama"):
+        return 0.0, 0.0
+    info = _catalogue_entry(name)
+    reading, writing = rate(info, "input_cost_per_token"), rate(info, "output_cost_per_token")
+    return None if reading is None or writing is None else (reading * 1e6, writing * 1e6)
+
+
+def _catalogue_entry(name: str) -> dict[str, Any]:
+    provider, _, model = name.partition("/")
+    return dict(model_info(provider, model)) if model else {}
+
+
+def _is_4xx(error: failures.LMError) -> bool:
+    return 400 <= (error.status or 0) < 500
+
+
+def _provider(name: str) -> str | None:
+    """The prefix of `name`, if it is one that DSPy or LiteLLM routes by."""
+    prefix, slash, _ = name.partition("/")
+    if not slash:
+        return None
+    if prefix in ("openai", "deepseek", "anthropic", "gemini", "ollama_chat") or _catalogue_entry(name):
+        return prefix
+    import litellm  # takes seconds, so only for the less usual names
+
+    return prefix if prefix in litellm.provider_list else None

@@ -1,0 +1,95 @@
+"""Every answer of a run, on disk as soon as it arrives. A run resumes by starting again and replaying these."""
+
+import json
+import os
+import sqlite3
+import threading
+from pathlib import Path
+
+from dspy._vendor.lm15.serde import response_from_dict, response_to_dict
+from dspy.lm15 import Response
+
+from salf.errors import SalfError
+from salf.models.meter import Charge
+
+JOURNAL_FILE = "calls.sqlite"
+_SPARE_BYTES = 2 << 20
+_SCHEMA = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA user_version = 1;
+    CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, response TEXT, tokens INTEGER, cost REAL);
+    CREATE TABLE IF NOT EXISTS unsettled (cost REAL);
+"""
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._lock = threading.Lock()
+        self._disk_full = False
+        # Given up when the disk fills, to make room for the answers that are already paid for.
+        self._spare = folder / ".spare"
+        self._spare.write_bytes(os.urandom(_SPARE_BYTES))
+        self._db = sqlite3.connect(folder / JOURNAL_FILE, check_same_thread=False, isolation_level=None)
+        self._db.executescript(_SCHEMA)
+        self._unreplayed = {key for (key,) in self._db.execute("SELECT key FROM answers")}
+
+    def spent(self) -> Charge:
+        """Calls that were in flight at a crash count as billed in full: the cap must hold even if they were."""
+        with self._lock:
+            tokens, cost = self._db.execute("SELECT total(tokens), total(cost) FROM answers").fetchone()
+            (unsettled,) = self._db.execute("SELECT total(cost) FROM unsettled").fetchone()
+        return Charge(int(tokens), cost + unsettled)
+
+    def find(self, key: str) -> tuple[Response, int, bool] | None:
+        """The stored answer, its tokens, and whether this is its first replay from an earlier invocation."""
+        with self._lock:
+            row = self._db.execute("SELECT response, tokens FROM answers WHERE key = ?", (key,)).fetchone()
+            replayed = key in self._unreplayed
+            self._unreplayed.discard(key)
+        return None if row is None else (response_from_dict(json.loads(row[0])), row[1], replayed)
+
+    def begin(self, most_cost: float) -> int | None:
+        """Note a call that is about to be made. The ticket goes to `settle`."""
+        if self._disk_full:
+            raise SalfError(self._full_message())
+        return self._write("INSERT INTO unsettled VALUES (?)", most_cost) if most_cost else None
+
+    def settle(self, ticket: int | None) -> None:
+        if ticket is not None:
+            self._write("DELETE FROM unsettled WHERE rowid = ?", ticket)
+
+    def store(self, key: str, response: Response, used: Charge) -> None:
+        self._write("INSERT INTO answers VALUES (?, ?, ?, ?)", key, json.dumps(response_to_dict(response)), *used)
+
+    def close(self) -> None:
+        with self._lock:
+            self._spare.unlink(missing_ok=True)
+            self._db.close()
+
+    def _write(self, statement: str, *values: object) -> int | None:
+        with self._lock:
+            try:
+                return self._db.execute(statement, values).lastrowid
+            except sqlite3.OperationalError:
+                self._disk_full = True
+                self._spare.unlink(missing_ok=True)
+            try:
+                return self._db.execute(statement, values).lastrowid
+            except sqlite3.OperationalError as error:
+                raise SalfError(self._full_message()) from error
+
+    def _full_message(self) -> str:
+        return f"cannot write to {self._spare.parent}: is the disk full? Make room and repeat the command to resume"
+
+
+def has_answers(folder: Path) -> bool:
+    if not (folder / JOURNAL_FILE).exists():
+        return False
+    db = sqlite3.connect(folder / JOURNAL_FILE)
+    try:
+        db.executescript(_SCHEMA)
+        return db.execute("SELECT 1 FROM answers").fetchone() is not None
+    finally:
+        db.close()

@@ -1,0 +1,189 @@
+"""The one path of every model call: replay it if it was answered before, else reserve, call, retry and record."""
+
+import hashlib
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import count
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
+
+import dspy
+from dspy._vendor.lm15.serde import request_to_dict
+from dspy.lm15 import ContextLengthError, Request, Response, Usage
+
+from salf.errors import SalfError, Unanswered
+from salf.models.hosted import HostedEngine, Passing
+from salf.models.journal import Journal
+from salf.models.meter import Charge, Meter
+
+DEFAULT_OUTPUT_TOKENS = 1024
+
+_rollout: ContextVar[Any] = ContextVar("rollout", default=None)
+_same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
+_same_request_lock = threading.Lock()
+
+
+class InProcessEngine(Protocol):
+    @property
+    def sees_images(self) -> bool: ...
+
+    def complete(self, request: Request) -> Response: ...
+
+    def count_tokens(self, request: Request) -> int: ...
+
+
+class Halt(BaseException):
+    """Carries a budget stop or an outage past code that would catch an Exception and score it as zero."""
+
+    def __init__(self, cause: SalfError) -> None:
+        self.cause = cause
+
+
+@contextmanager
+def unstoppable_halts() -> Iterator[None]:
+    """For running stock optimizers: inside, BudgetReached and ModelError travel as Halt, and are raised at the exit."""
+    try:
+        with dspy.context(salf_halts=True):
+            yield
+    except Halt as halt:
+        raise halt.cause from None
+
+
+@dataclass
+class Line:
+    """One role's connection to its model. DSPy sees it as an engine."""
+
+    engine: InProcessEngine | HostedEngine
+    role: str = "detector"
+    meter: Meter = field(default_factory=Meter)
+    allowance: Meter | None = None
+    """A further cap for a part of the run. It treats stored and fresh answers alike."""
+    journal: Journal | None = None
+    server: str = ""
+    price: tuple[float, float] = (0.0, 0.0)
+    slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(1024))
+
+    def __deepcopy__(self, memo: object) -> "Line":
+        return self
+
+    def complete(self, request: Request) -> Response:
+        try:
+            return self.answer(request, _rollout.get())
+        except Unanswered as error:
+            raise ContextLengthError(str(error)) from None
+        except SalfError as error:
+            raise Halt(error) from None
+
+    def answer(self, request: Request, rollout_id: Any = None) -> Response:
+        if not request.config.max_tokens:
+            request = replace(request, config=replace(request.config, max_tokens=DEFAULT_OUTPUT_TOKENS))
+        if rollout_id is not None and request.config.seed is None and not isinstance(self.engine, HostedEngine):
+            request = replace(request, config=replace(request.config, seed=int(_digest(rollout_id)[:7], 16)))
+        key = _digest([self.server, request_to_dict(request), rollout_id])
+        with _same_request_lock:
+            same_request = _same_request.setdefault(key, threading.Lock())
+        with same_request, ExitStack() as held:
+            if self.allowance:
+                held.enter_context(self.allowance.reserve(Charge(self._most(request).tokens)))
+            if self.journal and (found := self.journal.find(key)):
+                response, tokens, replayed = found
+                with self.meter.reserve(Charge(0 if replayed else tokens)):
+                    self._count(Charge(tokens), paid=False, replayed=replayed)
+                return response
+            return self._pay(request, key, rollout_id)
+
+    def _pay(self, request: Request, key: str, rollout_id: Any) -> Response:
+        most = self._most(request)
+        for attempt in count():
+            with self.slots, self.meter.reserve(most):
+                ticket = self.journal.begin(most.cost) if self.journal else None
+                try:
+                    response = self._with_usage(request, self._attempt(request, attempt, rollout_id))
+                except Passing as failure:
+                    wait = failure.wait
+                    if failure.maybe_billed:
+                        self.meter.write_off(most.cost)
+                        ticket = None
+                else:
+                    used = self._charge(response.usage.input_tokens, response.usage.output_tokens)
+                    self._count(used, paid=True)
+                    if self.journal:
+                        self.journal.store(key, response, used)
+                    return response
+                finally:
+                    if self.journal:
+                        self.journal.settle(ticket)
+            time.sleep(wait)
+        raise AssertionError("unreachable")
+
+    def _attempt(self, request: Request, number: int, rollout_id: Any) -> Response:
+        if isinstance(self.engine, HostedEngine):
+            return self.engine.attempt(request, number, rollout_id)
+        try:
+            return self.engine.complete(request)
+        except ContextLengthError:
+            raise Unanswered("too_long") from None
+
+    def _with_usage(self, request: Request, response: Response) -> Response:
+        """A server that reports no usage must not slip under the caps: estimate three bytes to a token."""
+        if response.usage.input_tokens and response.usage.output_tokens is not None:
+            return response
+        sent = str(request.system or "") + "".join(message.text or "" for message in request.messages)
+        written = min(len((response.text or "").encode()) // 3, request.config.max_tokens)
+        return replace(response, usage=Usage(input_tokens=len(sent.encode()) // 3, output_tokens=written))
+
+    def _most(self, request: Request) -> Charge:
+        reading = self.engine.count_tokens(request)
+        thinking = self.engine.thinking_tokens if isinstance(self.engine, HostedEngine) else 0
+        return self._charge(reading, request.config.max_tokens + thinking)
+
+    def _charge(self, reading: int, writing: int) -> Charge:
+        return Charge(reading + writing, (reading * self.price[0] + writing * self.price[1]) / 1e6)
+
+    def _count(self, used: Charge, *, paid: bool, replayed: bool = False) -> None:
+        self.meter.count(self.role, used, paid=paid, replayed=replayed)
+        if self.allowance:
+            self.allowance.count(self.role, used, paid=paid)
+
+
+class MeteredLM(dspy.LM):
+    """An ordinary `dspy.LM` whose calls go through a Line."""
+
+    def __init__(self, name: str, line: Line) -> None:
+        super().__init__(name, engine=line, cache=False, num_retries=0)
+
+    @property
+    def sees_images(self) -> bool:
+        return bool(self.engine.engine.sees_images)
+
+    def __call__(self, prompt: Any = None, *, rollout_id: Any = None, **options: Any) -> Any:
+        # DSPy shows an engine no rollout id, and wraps whatever Exception it raises.
+        token = _rollout.set(self.kwargs.get("rollout_id") if rollout_id is None else rollout_id)
+        try:
+            return super().__call__(prompt, **{**options, "cache": False})
+        except Halt as halt:
+            if dspy.settings.get("salf_halts"):
+                raise
+            raise halt.cause from None
+        finally:
+            _rollout.reset(token)
+
+
+def as_metered(lm: dspy.BaseLM) -> MeteredLM:
+    """Give a user's own `dspy.LM` our handling of refused settings and outages, and a token count."""
+    return lm if isinstance(lm, MeteredLM) else _wrap(lm)
+
+
+@lru_cache(maxsize=32)
+def _wrap(lm: dspy.BaseLM) -> MeteredLM:
+    return MeteredLM(lm.model, Line(HostedEngine(lm, cache=True)))
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
