@@ -21,6 +21,16 @@ def _explained(name: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    """Hide the bar that would cut through the command's own. Downloads keep theirs."""
+    previous = transformers.logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        transformers.logging.set_tqdm_hook(previous)
+
+
 def load_config(name: str) -> Any:
     with _explained(name):
         return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -40,7 +50,7 @@ def load_model(name: str, sees_images: bool) -> Any:
     """The model on the GPU if there is one, in the number format that is fastest there."""
     kind = transformers.AutoModelForImageTextToText if sees_images else transformers.AutoModelForCausalLM
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    with _explained(name):
+    with _explained(name), _no_loading_bar():
         model = kind.from_pretrained(name, dtype=_dtype(device), use_safetensors=True, trust_remote_code=False)
         return model.to(device).eval().requires_grad_(False)
 

@@ -3,6 +3,7 @@
 Only attention needs to know where a sequence ends, so it alone is replaced, through transformers' AttentionInterface.
 """
 
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,10 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
+from salf.models.local.half import half_weights
+
 _IMPLEMENTATION = "salf_packed"
+_PROBE = [11, 23, 37, 41]
 
 
 @dataclass(frozen=True)
@@ -122,25 +126,26 @@ def pack(model: Any) -> PackedModel | None:
         return None
     own_attention = config._attn_implementation
     AttentionInterface.register(_IMPLEMENTATION, _attention)
+    # An architecture that does not fit can fail in any way; the slower path then serves it.
     try:
-        if packed := _pack_and_compare(model):
-            return packed
-    except Exception:  # an architecture that does not fit can fail in any way; the plain path serves it
-        pass
-    model.set_attn_implementation(own_attention)
-    return None
+        output = model(torch.tensor([_PROBE], device=model.device), use_cache=True)
+        expected, layers = output.logits[0, -1].float().cpu(), output.cache.layers
+        _, heads, _, dimension = layers[0].keys.shape
+        packed = PackedModel(model, (len(layers), heads, dimension))
+        model.set_attn_implementation(_IMPLEMENTATION)
+        _compare(packed, expected)
+    except Exception:
+        model.set_attn_implementation(own_attention)
+        return None
+    with suppress(Exception), half_weights(model):
+        _compare(packed, expected)
+    return packed
 
 
-def _pack_and_compare(model: Any) -> PackedModel | None:
-    probe = [11, 23, 37, 41]
-    output = model(torch.tensor([probe], device=model.device), use_cache=True)
-    layers = (output.get("cache") or output["past_key_values"]).layers
-    _, heads, _, dimension = layers[0].keys.shape
-    packed = PackedModel(model, (len(layers), heads, dimension))
-    model.set_attn_implementation(_IMPLEMENTATION)
-    memory, mate = packed.new_memory(len(probe)), packed.new_memory(2)
+def _compare(packed: PackedModel, expected: Any) -> None:
+    memory, mate = packed.new_memory(len(_PROBE)), packed.new_memory(2)
     # A mate between two parts of the probe exposes any layer that mixes positions outside attention.
-    spans = [Span(probe[:3], 0, memory, False), Span([5, 7], 0, mate, False), Span(probe[3:], 3, memory, True)]
-    found, expected = packed.read(spans)[0], output.logits[0, -1].float().cpu()
-    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
-    return packed if (found - expected).norm() <= tolerance * expected.norm() else None
+    spans = [Span(_PROBE[:3], 0, memory, False), Span([5, 7], 0, mate, False), Span(_PROBE[3:], 3, memory, True)]
+    tolerance = 1e-3 if packed.model.dtype == torch.float32 else 0.1
+    if not (packed.read(spans)[0] - expected).norm() <= tolerance * expected.norm():
+        raise ArithmeticError("the logits differ from the model's own")

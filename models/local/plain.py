@@ -38,5 +38,5 @@ class PlainRunner:
             output = model(torch.tensor([tokens], device=model.device), use_cache=True, **inputs, **self._options)
             if not (tokens := job.advance(output.logits[0, -1].float().cpu())):
                 return
-            inputs = {name: output[name] for name in ("cache", "past_key_values", "cache_params") if name in output}
+            inputs = {"cache": output.cache}
             yield True
