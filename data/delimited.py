@@ -1,0 +1,106 @@
+"""CSV, TSV and plain lines of text."""
+
+import csv
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from salf.data.columns import PlacedRow, count_known_names
+from salf.data.limits import MAX_ROW_CHARACTERS, row_too_long
+from salf.data.options import ReadOptions
+from salf.data.tables import HEAD_ROWS, find_header, named_rows
+from salf.errors import InputError
+
+_SEPARATORS = (",", "\t", ";", "|")
+# With one column, a comma belongs to the text. This control character splits nothing.
+_NO_SEPARATOR = "\x1f"
+
+
+def delimited_rows(lines: Iterator[str], options: ReadOptions, *, may_be_prose: bool) -> Iterator[PlacedRow]:
+    """The rows of a table. If `may_be_prose`, input without a header is taken as one text a line."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    opening = list(islice(lines, HEAD_ROWS))
+    # csv.Sniffer is misled by title rows and by prose, which is full of commas.
+    heads = {separator: _head(opening, separator) for separator in _SEPARATORS}
+    separator = max(heads, key=lambda candidate: _fit(heads[candidate], options))
+    head = heads[separator]
+    lines = chain(opening, lines)
+    if may_be_prose and not _is_table(head, options):
+        yield from ((f"line {number}", {"text": line}) for number, line in enumerate(lines, 1) if line.strip())
+    elif head:
+        index = find_header(head, options)
+        records = _records(lines, separator if len(head[index]) > 1 else _NO_SEPARATOR, index, len(head[index]))
+        yield from named_rows(head[index], records, options)
+
+
+def _head(opening: Sequence[str], separator: str) -> list[list[str]]:
+    return list(csv.reader(opening, delimiter=separator, skipinitialspace=True))
+
+
+def _fit(head: Sequence[list[str]], options: ReadOptions) -> tuple[int, int]:
+    """How well a separator explains the first rows: known names in the header, then rows of the header's width."""
+    if not head:
+        return 0, 0
+    index = find_header(head, options)
+    width = len(head[index])
+    return count_known_names(head[index], options), sum(len(cells) == width > 1 for cells in head[index:])
+
+
+def _is_table(head: Sequence[list[str]], options: ReadOptions) -> bool:
+    known_names, even_rows = _fit(head, options)
+    if known_names:
+        return True
+    return even_rows > 1 and all(len(cell.split()) <= 2 for cell in head[find_header(head, options)])
+
+
+def _records(lines: Iterable[str], separator: str, header_index: int, width: int) -> Iterator[tuple[str, list[str]]]:
+    """The records below the header. Quoting is strict, since a stray quote would swallow the rows after it."""
+    feed = _Feed(lines)
+    reader = csv.reader(feed, delimiter=separator, skipinitialspace=True)
+    for _ in islice(reader, header_index + 1):
+        feed.end_record()
+    reader = csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        place = f"line {feed.number}"
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            # Many TSV files and lists know no quoting: there, a quote is part of the text.
+            cells = feed.keep_first_line().rstrip("\r\n").split(separator)
+            if separator not in ("\t", _NO_SEPARATOR) or len(cells) != width:
+                raise InputError(
+                    f'{place} opens a quote that is not closed at the end of its cell: write a quote in a text as ""'
+                ) from None
+        feed.end_record()
+        yield place, cells
+
+
+class _Feed:
+    """Lines for the CSV parser. Those of the current record are remembered, to be counted or read again."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.number = 1
+        self._lines = iter(lines)
+        self._record: list[str] = []
+        self._again: deque[str] = deque()
+
+    def __iter__(self) -> "_Feed":
+        return self
+
+    def __next__(self) -> str:
+        line = self._again.popleft() if self._again else next(self._lines)
+        if len(line) >= MAX_ROW_CHARACTERS:
+            raise row_too_long(self.number)
+        self._record.append(line)
+        return line
+
+    def keep_first_line(self) -> str:
+        self._again.extendleft(reversed(self._record[1:]))
+        del self._record[1:]
+        return self._record[0]
+
+    def end_record(self) -> None:
+        self.number += len(self._record)
+        self._record.clear()
