@@ -12,7 +12,7 @@ from typing import Any, Literal
 from salf.metrics.intervals import Interval
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
 _MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
 # Narrow enough to be read unscaled on a phone.
 _WIDTH_INCHES = 5.0
@@ -54,13 +54,14 @@ def xy_chart(
     caption: str = "",
     y_range: tuple[float, float] | None = None,
     baseline: float | None = None,
+    x_from_zero: bool = False,
 ) -> Chart:
     """Lines, steps or dots. `baseline` draws a dashed level, such as chance."""
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     legend = []
-    with _axes(height=3.1) as axes:
-        for one, colour, marker in zip(series, cycle(_COLOURS), cycle(_MARKERS)):
+    with new_axes(height=3.1) as axes:
+        for one, colour, marker in zip(series, cycle(COLOURS), cycle(_MARKERS)):
             axes.plot(
                 [x for x, _ in one.points],
                 [_value(y) for _, y in one.points],
@@ -79,22 +80,25 @@ def xy_chart(
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=whole, min_n_ticks=1, steps=[1, 2, 5, 10]))
         if max(xs, default=0) >= 10_000:
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if x_from_zero:
+            end = max(xs, default=0) or 1
+            axes.set_xlim(-0.04 * end, 1.06 * end)
         if baseline is not None:
             axes.axhline(baseline, color="#777777", linestyle="--", linewidth=1)
         axes.set(xlabel=x_label, ylabel=y_label, ylim=y_range)
         axes.grid(axis="y")
-        return Chart(_svg(axes), caption, legend)
+        return Chart(svg_of(axes), caption, legend)
 
 
 def ranking_chart(
     values: Mapping[str, float | Interval], *, x_label: str, caption: str = "", baseline: float | None = None
 ) -> Chart:
     """A dot per name, top to bottom, with its interval if it has one."""
-    with _axes(height=0.8 + 0.42 * len(values)) as axes:
+    with new_axes(height=0.8 + 0.42 * len(values)) as axes:
         for row, value in enumerate(values.values()):
-            axes.plot(_value(value), row, "o", color=_COLOURS[0])
+            axes.plot(_value(value), row, "o", color=COLOURS[0])
             if isinstance(value, Interval):
-                axes.hlines(row, value.low, value.high, color=_COLOURS[0])
+                axes.hlines(row, value.low, value.high, color=COLOURS[0])
         names = [textwrap.fill(name, 22, max_lines=2, placeholder="…") for name in values]
         axes.set_yticks(range(len(values)), names)
         if baseline is not None:
@@ -102,7 +106,7 @@ def ranking_chart(
         axes.set(xlabel=x_label, ylim=(len(values) - 0.4, -0.6))
         axes.locator_params(axis="x", nbins=5)
         axes.grid(axis="x")
-        return Chart(_svg(axes), caption)
+        return Chart(svg_of(axes), caption)
 
 
 def _value(y: float | Interval) -> float:
@@ -110,7 +114,7 @@ def _value(y: float | Interval) -> float:
 
 
 @contextmanager
-def _axes(height: float) -> Iterator[Any]:
+def new_axes(height: float) -> Iterator[Any]:
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -121,7 +125,7 @@ def _axes(height: float) -> Iterator[Any]:
         yield Figure(figsize=(_WIDTH_INCHES, height), layout="constrained").subplots()
 
 
-def _svg(axes: Any) -> str:
+def svg_of(axes: Any) -> str:
     document = io.StringIO()
     axes.figure.savefig(document, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     text = document.getvalue()

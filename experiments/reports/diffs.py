@@ -7,8 +7,8 @@ import regex
 
 Change = Literal["kept", "removed", "added"]
 
-# A word keeps the space after it, so that spaces alone never match. Chinese changes a character at a time.
-_PIECE = regex.compile(r"(?:[\w--\p{Han}]+|\S)\s*|\s+", regex.V1)
+# A word keeps the space before it, so that spaces alone never match. Chinese changes a character at a time.
+_PIECE = regex.compile(r"\s*+(?:[\w--\p{Han}]+|\S)|\s+", regex.V1)
 # Matching is quadratic at worst unless common words are skipped, which makes short diffs coarser.
 _MOST_PIECES_MATCHED_EXACTLY = 2000
 

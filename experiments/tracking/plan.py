@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, field_validator
 
+from salf.experiments.reports.settings import shown_settings
+
 Metrics = Mapping[str, float | Sequence[tuple[int, float]] | None]
 """By name: one value, or (step, value) pairs. None is left out."""
 
@@ -20,7 +22,7 @@ class ChildRun(BaseModel, ser_json_inf_nan="constants"):
     @field_validator("params")
     @classmethod
     def _as_text(cls, params: Mapping[str, Any]) -> dict[str, str]:
-        return dict(_flat(params))
+        return shown_settings(params)
 
 
 class PromptVersion(BaseModel):
@@ -50,13 +52,3 @@ class Plan(ChildRun):
     artifacts: list[str] = []
     """Files, relative to the folder."""
     has_detector: bool = False
-
-
-def _flat(params: Mapping[str, Any], prefix: str = "") -> list[tuple[str, str]]:
-    flat = []
-    for name, value in params.items():
-        # An endpoint's address can hold a key.
-        if value is None or "api_base" in name or "api_key" in name:
-            continue
-        flat += _flat(value, f"{prefix}{name}.") if isinstance(value, Mapping) else [(prefix + name, str(value))]
-    return flat

@@ -1,0 +1,23 @@
+"""`salf report`"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("report", help="rebuild a run's HTML page and bring MLflow up to date")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a run")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from salf.experiments.reports.rebuilding import rebuild_report
+    from salf.experiments.tracking.catching_up import catch_up
+
+    kind, page = rebuild_report(args.folder)
+    print(page, flush=True)
+    for notice in catch_up(args.folder, kind):
+        print(notice, file=sys.stderr)
+    return 0

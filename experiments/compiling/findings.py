@@ -1,0 +1,79 @@
+"""What a compile's figures mean, in sentences: whether it improved, and what to distrust."""
+
+from salf.experiments.compiling.record import CompileRecord, TestScore
+from salf.metrics.intervals import Interval
+
+PROGRAM_NAMES = {"start": "start", "result": "result", "screen": "screen alone", "debate": "debate alone"}
+
+_ONE_LABEL_SHARE = 0.98
+_TELLING_LENGTH_AUC = 0.7
+_FEW_TEST_ITEMS = 50
+
+
+def find_score(record: CompileRecord, program: str, items: str) -> TestScore | None:
+    return next((score for score in record.test if (score.program, score.items) == (program, items)), None)
+
+
+def answer(record: CompileRecord) -> str:
+    """Whether the result beats the start on the test items. A change counts only if its interval excludes zero."""
+    results = [score for score in record.test if score.program == "result"]
+    gains = {score.items: score.gain for score in results if score.gain is not None}
+    if not results:
+        cause = {None: "the run has not finished", "budget": "the budget ran out before the test items were scored"}
+        return f"Not known whether the detector improved: {cause.get(record.stopped, 'no test items were scored')}."
+    if not gains:
+        scores = " and ".join(f"{score.macro_f1.value:.3f} on {score.items} test items" for score in results)
+        return f"The detector scores a macro-F1 of {scores}."
+    better, worse = any(gain.low > 0 for gain in gains.values()), any(gain.high < 0 for gain in gains.values())
+    if better and worse:
+        verdict = "A mixed result"
+    elif better or worse:
+        verdict = "The detector improved" if better else "The detector got worse"
+    else:
+        verdict = "No clear change"
+    return f"{verdict}: macro-F1 {' and '.join(_change(gain, items) for items, gain in gains.items())}."
+
+
+def _change(gain: Interval, items: str) -> str:
+    doubt = " (within noise)" if gain.low <= 0 <= gain.high and gain.value else ""
+    return f"{gain.value:+.3f}{doubt} on {items} test items"
+
+
+def cautions(record: CompileRecord) -> list[str]:
+    found = []
+    if record.simulated:
+        found.append("Simulated: the model's answers were made up by `sim`, and are no evidence of accuracy.")
+    if record.stopped == "budget":
+        found.append("The run reached its cap and kept the best detector so far. Repeat it with a higher cap to go on.")
+    if record.stopped == "no_valid_rewrites":
+        found.append("Too few rewrites passed the fidelity gate, so the detector was optimized on the originals.")
+    for score in record.test:
+        found += _score_cautions(score)
+    if record.length_auc is not None and record.length_auc >= _TELLING_LENGTH_AUC:
+        found.append(
+            f"Length alone predicts the label in the training items (AUC {record.length_auc:.2f}). "
+            "A detector can score well here by reading length, and fail on other data."
+        )
+    clean = find_score(record, "result", "clean")
+    if clean and clean.n < _FEW_TEST_ITEMS:
+        found.append(f"There are only {clean.n} test items, so read the intervals rather than the scores.")
+    return found
+
+
+def _score_cautions(score: TestScore) -> list[str]:
+    if score.program == "start":
+        return []
+    found = []
+    name = f"The {PROGRAM_NAMES[score.program]}"
+    answered = score.statuses.get("ok", 0)
+    if answered < score.n:
+        causes = ", ".join(f"{count} {status}" for status, count in score.statuses.items() if status != "ok" and count)
+        found.append(f"{name} left {score.items} test items unanswered ({causes}). They score as wrong.")
+    called_fake = round(score.called_fake * score.n)
+    for label, count in (("fake", called_fake), ("real", answered - called_fake)):
+        if answered and count >= _ONE_LABEL_SHARE * answered:
+            found.append(
+                f"{name} gives one label to {'everything' if count == answered else 'nearly everything'}: "
+                f'it calls {count} of {score.n} {score.items} test items "{label}".'
+            )
+    return found
