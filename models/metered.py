@@ -162,6 +162,10 @@ class MeteredLM(dspy.LM):
     def sees_images(self) -> bool:
         return bool(self.engine.engine.sees_images)
 
+    @property
+    def in_process(self) -> bool:
+        return not isinstance(self.engine.engine, HostedEngine)
+
     def __call__(self, prompt: Any = None, *, rollout_id: Any = None, **options: Any) -> Any:
         # DSPy shows an engine no rollout id, and wraps whatever Exception it raises.
         token = _rollout.set(self.kwargs.get("rollout_id") if rollout_id is None else rollout_id)

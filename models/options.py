@@ -3,7 +3,9 @@
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
+
+from salf.settings import Settings
 
 Role = Literal["detector", "rewriter", "teacher", "similarity"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -20,9 +22,7 @@ class Endpoint(NamedTuple):
         return self.model not in ("sim", "none") and not self.model.startswith("local/")
 
 
-class ModelOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class ModelOptions(Settings):
     model: str | None = Field(
         default=None,
         min_length=1,

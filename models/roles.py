@@ -118,7 +118,7 @@ def active_models() -> Models | None:
 
 def language_model(model: str | None = None, **options: Any) -> MeteredLM:
     """A `dspy.LM` for any of our model names, for `dspy.configure(lm=...)`. Takes the fields of ModelOptions."""
-    return Models(ModelOptions(model=model, **options), default_cap=False).lm("detector")
+    return Models(ModelOptions.checked({"model": model, **options}), default_cap=False).lm("detector")
 
 
 def _engine(endpoint: Endpoint, options: ModelOptions) -> InProcessEngine | HostedEngine:

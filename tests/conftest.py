@@ -11,6 +11,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSPY_CACHEDIR", str(tmp_path_factory.mktemp("dspy")))
         patch.setenv("SALF_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SALF_TRACKING", "later")  # MLflow costs seconds a run; the tests of tracking switch it on
         for name in list(os.environ):
             if name.endswith("_API_KEY") or name == "MLFLOW_TRACKING_URI":
                 patch.delenv(name)

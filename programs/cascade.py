@@ -1,0 +1,102 @@
+"""The default detector: a screen settles the clear items, and a model reads those where that was shown to pay."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import dspy
+from pydantic import BaseModel, ConfigDict
+
+from salf.errors import InputError
+from salf.models.parallel import parallel_map
+from salf.programs.debate import DebateDetector
+from salf.programs.detector import Detector
+from salf.programs.screen.model import Reading, Screen
+from salf.programs.verdicts import decided, unanswered
+from salf.text import clean, count_words
+
+Stage = Literal["model", "debate"]
+
+
+class Route(BaseModel):
+    """Items whose screen log-odds lie in [low, high] go to `stage`, whose score then moves those log-odds."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    stage: Stage
+    low: float
+    high: float
+    weight: float
+    shift: float
+
+    def combine(self, screen_logit: float, model_score: float) -> float:
+        return screen_logit + self.weight * model_score + self.shift
+
+
+class Cascade(Detector):
+    """The `model` stage is the debate's judge alone, in one call. The first route that covers an item takes it.
+
+    A new cascade has no screen: AdversarialTeleprompter trains it, with the named `encoder`.
+    """
+
+    def __init__(self, debate: DebateDetector | None = None, encoder: str = "auto") -> None:
+        super().__init__()
+        self.debate = debate or DebateDetector()
+        self.encoder = encoder
+        self.screen: Screen | None = None
+        self.routes: list[Route] = []
+
+    def forward(self, text: str) -> dspy.Prediction:
+        return self.judge_many([text])[0]
+
+    def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
+        if self.screen is None:
+            raise InputError("this cascade has no screen yet: compile it first")
+        texts = [clean(text) for text in texts]
+        readings = self.screen.read(texts)
+        if not self.routes:
+            return [self._conclude(text, reading) for text, reading in zip(texts, readings, strict=True)]
+        with self._own_models():
+            return parallel_map(lambda pair: self._conclude(*pair), zip(texts, readings, strict=True), "Judging")
+
+    def _conclude(self, text: str, reading: Reading) -> dspy.Prediction:
+        fields: dict[str, Any] = {"words_read": reading.words_read, "words": count_words(text)}
+        if not text:
+            return unanswered("empty", **fields)
+        score = reading.logit
+        doubts = [reading.unfamiliar] if reading.unfamiliar else []
+        fields |= {"stage": "screen", "phrases": _phrases(reading), "reason": _reason(reading)}
+        if route := next((route for route in self.routes if route.low <= score <= route.high), None):
+            opinion = self.debate(text=text, transcript=None if route.stage == "debate" else "")
+            fields["model_status"] = opinion.status
+            if opinion.label is None:
+                doubts.append(f"the model gave no usable answer ({opinion.status})")
+            else:
+                score = route.combine(score, opinion.score)
+                fields |= {name: opinion[name] for name in ("stage", "rules", "citations", "transcript")}
+                fields["reason"] = f"{opinion.reason} {fields['reason']}".strip()
+        return decided(score, self.calibration, doubts, **fields)
+
+
+def prompted_part(detector: dspy.Module) -> dspy.Module:
+    """The part of a detector whose instructions are optimized."""
+    return detector.debate if isinstance(detector, Cascade) else detector
+
+
+def with_prompted_part(detector: dspy.Module, part: dspy.Module) -> dspy.Module:
+    if not isinstance(detector, Cascade):
+        return part
+    changed = detector.deepcopy()
+    changed.debate = part
+    return changed
+
+
+def _phrases(reading: Reading) -> tuple[dict[str, Any], ...]:
+    return tuple({"text": text, "weight": round(weight, 3)} for text, weight in reading.phrases)
+
+
+def _reason(reading: Reading) -> str:
+    sentences = []
+    for label, sign in (("fake", 1), ("real", -1)):
+        if phrases := [f'"{text}"' for text, weight in reading.phrases if sign * weight > 0]:
+            sentences.append(f"Wording such as {', '.join(phrases)} is typical of {label} items in the training data.")
+    return " ".join(sentences)

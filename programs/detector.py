@@ -1,0 +1,94 @@
+"""What all our detectors share, and what the prompted ones do."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import dspy
+
+from salf.errors import Unanswered
+from salf.metrics.calibration import Calibration, logit
+from salf.models.asking import ask, role_lm
+from salf.models.parallel import parallel_map
+from salf.models.roles import Models, active_models
+from salf.programs.evidence import Evidence, Passages
+from salf.programs.prompts import split_rules
+from salf.programs.verdicts import decided, fake_probability, unanswered
+from salf.text import DEFAULT_READ_WORDS, clean, count_words, excerpt, terms
+
+REASON_TOKENS = 64
+_LABEL_AND_CONFIDENCE_TOKENS = 24
+_FEW_WORDS = 4
+
+
+class Detector(dspy.Module):
+    """`detector(text=...)` returns a verdict. An unusable answer is a verdict with no label; an outage raises."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calibration = Calibration()
+        self.models: Models | None = None
+        """Set by `salf.load`. A run's active models come before these."""
+
+    def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
+        with self._own_models():
+            return parallel_map(lambda text: self(text=text), texts, "Judging")
+
+    def _own_models(self) -> AbstractContextManager[Any]:
+        return self.models.active() if self.models and not active_models() else nullcontext()
+
+
+class PromptedDetector(Detector):
+    """Reads the first `read_words` words of an article, and any passages that `evidence` finds for it."""
+
+    def __init__(self, read_words: int = DEFAULT_READ_WORDS, evidence: Evidence | None = None) -> None:
+        super().__init__()
+        self.read_words = read_words
+        self.evidence = evidence
+
+    def forward(self, text: str, **given: Any) -> dspy.Prediction:
+        text = clean(text)
+        opening = excerpt(text, self.read_words)
+        extent = {"words_read": count_words(opening), "words": count_words(text)}
+        if not text:
+            return unanswered("empty", **extent)
+        try:
+            with self._own_models():
+                found = self._examine(opening, self.evidence.search(text) if self.evidence else Passages(), **given)
+        except Unanswered as error:
+            return unanswered(error.status, model_status=error.status, **extent)
+        doubts = ["only a few words"] if extent["words"] <= _FEW_WORDS else []
+        return decided(calibration=self.calibration, uncertain=doubts, model_status="ok", **extent, **found)
+
+    def _examine(self, text: str, passages: Passages, **given: Any) -> dict[str, Any]:
+        """The verdict's `score`, `stage` and whatever explains it."""
+        raise NotImplementedError
+
+    def _decide(self, predictor: dspy.Predict, passages: Passages, **inputs: str) -> dict[str, Any]:
+        tokens = REASON_TOKENS
+        if dspy.settings.get("salf_terse"):
+            tokens = 1 if getattr(role_lm("detector", predictor), "in_process", False) else _LABEL_AND_CONFIDENCE_TOKENS
+        answer = ask(predictor, "detector", evidence=passages.for_prompt(), config=steady(tokens), **inputs)
+        if answer.cut_off and not answer.probabilities and answer.confidence is None:
+            raise Unanswered("cut_off")
+        reason = "" if dspy.settings.get("salf_terse") else passages.checked(answer.reason)
+        return {
+            "score": float(logit(fake_probability(answer.label, answer.probabilities, answer.confidence))),
+            "reason": reason,
+            "rules": _rules_behind(reason, predictor.signature.instructions),
+            "citations": passages.cited_in(f"{inputs.get('transcript', '')} {reason}"),
+        }
+
+
+def steady(max_tokens: int) -> dict[str, Any]:
+    """Call settings for a repeatable answer, unless the caller's model was set to sample."""
+    return {"max_tokens": max_tokens, "temperature": getattr(dspy.settings.lm, "kwargs", {}).get("temperature") or 0.0}
+
+
+def _rules_behind(reason: str, instructions: str) -> tuple[str, ...]:
+    """The two rules with which the model's reason shares the most words that no other rule has."""
+    rules = {rule: set(terms(rule)) for rule in split_rules(instructions)[1]}
+    said = {term for term in terms(reason) if len(term) > 3 or not term.isascii()} - {"fake", "real", "news", "text"}
+    telling = {term for term in said if sum(term in words for words in rules.values()) == 1}
+    shared = {rule: len(words & telling) for rule, words in rules.items()}
+    return tuple(rule for rule in sorted(rules, key=lambda rule: -shared[rule])[:2] if shared[rule])
