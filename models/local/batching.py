@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from salf.models.local.drafts import Drafter
 from salf.models.local.jobs import Job
 from salf.models.local.packed import PackedModel, Span
 from salf.models.local.prefixes import PrefixCache, common_length
@@ -19,10 +20,31 @@ class _Sequence:
     memory: Any
     read: int
     unread: list[int]
+    drafter: Drafter | None = None
 
     @property
     def in_prompt(self) -> bool:
         return self.read < len(self.job.prompt.tokens)
+
+    def next_span(self, room: int) -> Span:
+        if len(self.unread) > room:
+            return Span(self.unread[:room], self.read, self.memory, 0)
+        draft = self.drafter.draft(self.memory.shape[-2] - self.read - len(self.unread)) if self.drafter else []
+        return Span(self.unread + draft, self.read, self.memory, 1 + len(draft))
+
+    def advance(self, span: Span, logits: Any) -> None:
+        count = min(len(span.tokens), len(self.unread))
+        self.read += count
+        self.unread = self.unread[count:]
+        for index, row in enumerate(logits, count):
+            self.unread = self.job.advance(row)
+            if not self.unread:
+                return
+            self.drafter = self.drafter or Drafter(self.job.prompt.tokens)
+            self.drafter.extend(self.unread)
+            if self.unread != span.tokens[index : index + 1]:
+                return
+            self.read += 1
 
 
 class BatchRunner:
@@ -47,20 +69,16 @@ class BatchRunner:
         spans: dict[_Sequence, Span] = {}
         room = self._pass_tokens
         for sequence in sorted(self._running, key=lambda sequence: sequence.in_prompt):
-            if tokens := sequence.unread[:room]:
-                spans[sequence] = Span(tokens, sequence.read, sequence.memory, len(tokens) == len(sequence.unread))
-                room -= len(tokens)
+            if room > 0:
+                spans[sequence] = sequence.next_span(room)
+                room -= len(spans[sequence].tokens)
         if not spans:
             return
-        rows = iter(self._model.read(list(spans.values())))
-        for sequence, span in spans.items():
-            was_in_prompt = sequence.in_prompt
-            sequence.read += len(span.tokens)
-            sequence.unread = sequence.unread[len(span.tokens) :]
-            if span.wants_logits:
-                if was_in_prompt:
-                    self._prefixes.store(sequence.job.prompt.tokens, sequence.memory)
-                sequence.unread = sequence.job.advance(next(rows))
+        logits = self._model.read(list(spans.values())).split([span.logit_rows for span in spans.values()])
+        for (sequence, span), rows in zip(spans.items(), logits, strict=True):
+            if sequence.in_prompt and span.logit_rows:
+                self._prefixes.store(sequence.job.prompt.tokens, sequence.memory)
+            sequence.advance(span, rows)
         self._running = [sequence for sequence in self._running if sequence.unread]
 
     def _admit(self, waiting: list[Job]) -> None:
@@ -76,11 +94,11 @@ class BatchRunner:
             waiting.remove(job)
             try:
                 memory = self._model.new_memory(len(tokens) + job.room)
+                if known:
+                    torch.cat(known, -2, out=memory[..., :reused, :])
             except RuntimeError as error:  # out of memory
                 job.fail(error)
                 continue
-            if known:
-                torch.cat(known, -2, out=memory[..., :reused, :])
             job.reused = reused
             self._running.append(_Sequence(job, memory, reused, tokens[reused:]))
 

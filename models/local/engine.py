@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from salf.models.local.worker import Worker
 
 DEFAULT_MAX_TOKENS = 512
-DEFAULT_CACHE_MB = 2048
 
 T = TypeVar("T")
 
@@ -88,7 +87,8 @@ class LocalEngine:
         worker = self._worker.get()
         choices = self._weigh(words, prompt) if words else None
         limit = min(config.max_tokens or DEFAULT_MAX_TOKENS, room)
-        job = Job(prompt, limit + spelling, write_reply(chat, config, prompt, limit, self._end_tokens, choices))
+        writer = write_reply(chat, config, prompt, limit, self._end_tokens, choices)
+        job = Job(prompt, limit + spelling - 2, writer)  # the last token written is never read
         (reply,) = worker.run([job])
         return lm15.Response(
             id=None,
@@ -132,7 +132,7 @@ class LocalEngine:
 
     def _start_worker(self) -> "Worker":
         from salf.models.local.batching import BatchRunner
-        from salf.models.local.loading import load_model
+        from salf.models.local.loading import load_model, spare_bytes
         from salf.models.local.packed import pack
         from salf.models.local.plain import PlainRunner
         from salf.models.local.worker import Worker
@@ -142,11 +142,15 @@ class LocalEngine:
         ends = model.generation_config.eos_token_id
         self._end_tokens = {*(ends if isinstance(ends, list) else [ends]), self._chat.get().tokenizer.eos_token_id}
         packed = None if self.sees_images else pack(model)
-        return Worker(BatchRunner(packed, cache_bytes) if packed else PlainRunner(model))
+        if not packed:
+            return Worker(PlainRunner(model))
+        return Worker(BatchRunner(packed, spare_bytes(model.device) if cache_bytes is None else cache_bytes))
 
 
-def _configured_cache_bytes() -> int:
-    megabytes = os.environ.get("SALF_LOCAL_CACHE_MB", str(DEFAULT_CACHE_MB))
+def _configured_cache_bytes() -> int | None:
+    megabytes = os.environ.get("SALF_LOCAL_CACHE_MB")
+    if not megabytes:
+        return None
     if not megabytes.isdecimal():
         raise InputError(f"SALF_LOCAL_CACHE_MB must be a whole number of megabytes, not {megabytes!r}")
     return int(megabytes) * 2**20

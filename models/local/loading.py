@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
 import torch
 import transformers
 
@@ -47,20 +48,27 @@ def load_processor(name: str) -> Any:
 
 
 def load_model(name: str, sees_images: bool) -> Any:
-    """The model on the GPU if there is one, in the number format that is fastest there."""
     kind = transformers.AutoModelForImageTextToText if sees_images else transformers.AutoModelForCausalLM
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device, dtype = placement()
     with _explained(name), _no_loading_bar():
-        model = kind.from_pretrained(name, dtype=_dtype(device), use_safetensors=True, trust_remote_code=False)
+        model = kind.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False)
         return model.to(device).eval().requires_grad_(False)
 
 
-def _dtype(device: Any) -> Any:
-    """bfloat16 only where hardware multiplies it: emulated, it is several times slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif device.type == "cpu":
-        native = torch.cpu._is_avx512_bf16_supported()
+def placement() -> tuple[Any, Any]:
+    """The GPU if there is one, and bfloat16 only where hardware multiplies it: emulated, it is far slower."""
+    if torch.cuda.is_available():
+        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
+    elif torch.backends.mps.is_available():
+        device, native = "mps", False
     else:
-        native = False
-    return torch.bfloat16 if native else torch.float32
+        device, native = "cpu", torch.cpu._is_avx512_bf16_supported()
+    return torch.device(device), torch.bfloat16 if native else torch.float32
+
+
+def spare_bytes(device: Any) -> int:
+    """What the running batch, and likewise the prefix cache, may take once the weights are loaded."""
+    if device.type == "cuda":
+        return int(torch.cuda.mem_get_info(device)[0]) // 4
+    # Capped, since in a container the total is the host's.
+    return min(int(psutil.virtual_memory().total) // 6, 4 * 2**30)

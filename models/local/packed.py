@@ -26,7 +26,8 @@ class Span:
     start: int
     memory: Any
     """Shaped [layer, key or value, head, position, dimension]."""
-    wants_logits: bool
+    logit_rows: int
+    """How many of the last tokens need the logits of what follows them."""
 
 
 class PackedModel:
@@ -44,15 +45,14 @@ class PackedModel:
         return torch.empty(shape, dtype=self.model.dtype, device=self.model.device)
 
     def read(self, spans: list[Span]) -> Any:
-        """Fill each span's memory, and return a row of logits for each span that wants one."""
+        """Fill each span's memory, and return the rows of logits that the spans ask for."""
         tokens: list[int] = []
         positions: list[int] = []
-        ends = []
+        ends: list[int] = []
         for span in spans:
             tokens += span.tokens
             positions += range(span.start, span.start + len(span.tokens))
-            if span.wants_logits:
-                ends.append(len(tokens) - 1)
+            ends += range(len(tokens) - span.logit_rows, len(tokens))
         device = self.model.device
         previous = _current_pass.set(_Pass(spans, self._windows))
         try:
@@ -145,7 +145,7 @@ def pack(model: Any) -> PackedModel | None:
 def _compare(packed: PackedModel, expected: Any) -> None:
     memory, mate = packed.new_memory(len(_PROBE)), packed.new_memory(2)
     # A mate between two parts of the probe exposes any layer that mixes positions outside attention.
-    spans = [Span(_PROBE[:3], 0, memory, False), Span([5, 7], 0, mate, False), Span(_PROBE[3:], 3, memory, True)]
+    spans = [Span(_PROBE[:3], 0, memory, 0), Span([5, 7], 0, mate, 0), Span(_PROBE[3:], 3, memory, 1)]
     tolerance = 1e-3 if packed.model.dtype == torch.float32 else 0.1
     if not (packed.read(spans)[0] - expected).norm() <= tolerance * expected.norm():
         raise ArithmeticError("the logits differ from the model's own")

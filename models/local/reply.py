@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -99,7 +100,8 @@ def _end_the_word(chat: ChatFormat, written: list[int], logits: Any) -> None:
     """Keep "real" from growing into "really", or "No" into "Nothing"."""
     length = len(chat.decode(written))
     likely = logits.topk(min(_GLUE_CANDIDATES, len(logits))).indices.tolist()
-    apart = [token for token in likely if not chat.decode([*written, token])[length : length + 1].isalnum()]
+    # U+FFFD is the first part of a character that takes several tokens.
+    apart = [token for token in likely if not re.match(r"[\w\ufffd]", chat.decode([*written, token])[length:])]
     if apart:
         kept = logits[apart]
         logits.fill_(-torch.inf)[apart] = kept

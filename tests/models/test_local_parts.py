@@ -1,0 +1,42 @@
+import random
+
+import pytest
+
+from salf.models.local.prefixes import PrefixCache, common_length
+from salf.models.local.repetition import RepetitionGuard
+
+
+def test_the_prefix_cache_returns_the_right_memory_and_keeps_its_bound():
+    torch = pytest.importorskip("torch")
+    rng, prompts = random.Random(0), [[]]
+    small, endless = PrefixCache(4000), PrefixCache(10**9)
+
+    def memory(tokens):
+        return torch.tensor(tokens).cumsum(0)[:, None]
+
+    for _ in range(200):
+        tokens = rng.choice(prompts)[: rng.randint(0, 150)] + rng.choices(range(1, 4), k=rng.randint(1, 70))
+        assert sum(map(len, endless.find(tokens))) == max(common_length(tokens, earlier) for earlier in prompts)
+        for cache in (small, endless):
+            if pieces := cache.find(tokens):
+                found = torch.cat(pieces)
+                assert found.equal(memory(tokens)[: len(found)])
+            cache.store(tokens, memory(tokens))
+            assert sum(map(len, cache.find(tokens))) == len(tokens)
+        assert small.bytes <= 4000
+        prompts.append(tokens)
+
+
+def test_the_guard_lets_phrases_recur_and_makes_loops_ever_costlier():
+    guard, passage = RepetitionGuard(), list(range(30))
+    for token in [*passage, *passage[:12]]:
+        guard.add(token)
+        assert guard.penalties() == {}
+    costs = []
+    for token in passage[12:29]:
+        guard.add(token)
+        assert list(guard.penalties()) == [token + 1]
+        costs.append(guard.penalties()[token + 1])
+    assert costs == sorted(set(costs))
+    guard.add(99)
+    assert guard.penalties() == {}
