@@ -1,4 +1,6 @@
-"""How long and on how much text the neural baselines train."""
+"""How the neural baselines train: the caps that a user may set, and what follows from the language."""
+
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
@@ -22,9 +24,42 @@ class BaselineSettings(BaseModel):
     """ENDEF: a Hugging Face token classifier, or "jieba". By default it follows the language."""
     entity_tokens: int = Field(default=50, ge=10, le=512)
     augmentations: int = Field(default=3, ge=0)
-    """ENDEF: fixed augmented copies of each training item. Epochs draw from them; with 0, from the item itself."""
+    """ENDEF: fixed augmented copies of each training item. Each epoch draws the item or one of them."""
 
     rationale_tokens: int = Field(default=170, ge=4, le=512)
     """ARG: tokens of a rationale that the model may write, and that the encoder reads."""
     rationale_read_words: PositiveInt = 200
     """ARG: words of an item that the model is shown."""
+
+
+class Recipe(NamedTuple):
+    """The default models for a language, and the authors' learning rates and loss weights."""
+
+    encoder: str
+    tagger: str
+    arg_rate: float
+    usefulness_weight: float
+    judgement_weight: float
+    student_rate: float
+    imitation_weight: float
+    endef_rate: float = 1e-4
+
+
+ENGLISH = Recipe(
+    encoder="google-bert/bert-base-uncased",
+    tagger="dslim/bert-base-NER",
+    arg_rate=5e-5,
+    usefulness_weight=1.5,
+    judgement_weight=1.0,
+    student_rate=5e-5,
+    imitation_weight=1.0,
+)
+CHINESE = Recipe(
+    encoder="google-bert/bert-base-chinese",
+    tagger="jieba",
+    arg_rate=2e-5,
+    usefulness_weight=2.2,
+    judgement_weight=1.8,
+    student_rate=5e-4,
+    imitation_weight=15.0,
+)

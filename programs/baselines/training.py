@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from salf.data.items import LABELS, Item
-from salf.errors import InputError
+from salf.errors import InputError, require_extra
 from salf.programs.baselines import NAMES
 from salf.programs.baselines.floors import Majority, Tfidf
-from salf.programs.baselines.settings import BaselineSettings
+from salf.programs.baselines.settings import CHINESE, ENGLISH, BaselineSettings
+from salf.text import excerpt, is_unspaced
 
 
 class Baseline(Protocol):
@@ -39,4 +40,25 @@ def train_baseline(
         return Majority(train)
     if name == "tfidf":
         return Tfidf(train)
-    raise InputError(f"{name} cannot be trained yet")
+    if not val or any(item.label is None for item in val):
+        raise InputError(f"{name} needs labelled validation items, to choose its best epoch")
+    for module in ("torch", "transformers", "rjieba"):
+        require_extra("baselines", module, f"the baseline {name}")
+    return _train_network(name, train, val, encoder, seed, settings or BaselineSettings())
+
+
+def _train_network(
+    name: str, train: Sequence[Item], val: Sequence[Item], encoder: str | None, seed: int, settings: BaselineSettings
+) -> Baseline:
+    from salf.programs.baselines.arg import advised, train_arg
+    from salf.programs.baselines.distilled import distil
+    from salf.programs.baselines.encoder import FrozenLayers
+    from salf.programs.baselines.endef import train_endef
+
+    recipe = CHINESE if 2 * sum(is_unspaced(excerpt(item.text)) for item in train) > len(train) else ENGLISH
+    frozen = FrozenLayers(encoder or recipe.encoder)
+    if name == "endef":
+        return train_endef(train, val, frozen, recipe, seed, settings)
+    train_examples, val_examples = advised(train, val, settings)
+    arg = train_arg(train_examples, val_examples, frozen, recipe, seed, settings)
+    return arg if name == "arg" else distil(arg, train_examples, val_examples, seed, settings)
