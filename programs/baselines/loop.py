@@ -62,9 +62,9 @@ class Trained(Generic[N]):
         return np.asarray(in_batches(self.network, self.prepare(texts)).double().sigmoid().cpu())
 
 
-@torch.no_grad()
 def in_batches(compute: Callable[[Sequence[Example]], torch.Tensor], examples: Sequence[Example]) -> torch.Tensor:
-    return torch.cat([compute(batch) for batch in _batches(examples, _LARGEST_BATCH)])
+    with torch.no_grad():
+        return torch.cat([compute(batch) for batch in _batches(examples, _LARGEST_BATCH)])
 
 
 def fit(
