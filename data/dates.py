@@ -11,6 +11,8 @@ _TIME_NAME = re.compile(r"date|time|year|month|week|day|publish|created|posted|�
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d\d(\d\d)?\b")
 _CHINESE_DATE = re.compile(r"(\d{4})年(\d\d?)月(\d\d?)日")
+# What a date leaves out would otherwise be taken from today.
+_NEW_YEAR = datetime(2000, 1, 1)
 
 
 def moments(column: str, values: Collection[str]) -> dict[str, float]:
@@ -47,5 +49,5 @@ def _moment(value: str, day_first: bool) -> float | None:
     numeric = bool(_DAY_AND_MONTH.match(value))
     if moment is None and (numeric or re.search(r"\d{4}|\d-[A-Za-z]{3}-\d", value)):
         with suppress(ValueError, OverflowError):
-            moment = parser.parse(value, datetime(2000, 1, 1), dayfirst=day_first and numeric, ignoretz=True)
+            moment = parser.parse(value, default=_NEW_YEAR, dayfirst=day_first and numeric, ignoretz=True)
     return None if moment is None else moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -27,20 +27,21 @@ def delimited_rows(lines: Iterator[str], options: ReadOptions, *, may_be_prose: 
     lines = chain(opening, lines)
     if may_be_prose and not _is_table(head, options):
         yield from ((f"line {number}", {"text": line}) for number, line in enumerate(lines, 1) if line.strip())
-    elif head:
+    else:
         index = find_header(head, options)
         records = _records(lines, separator if len(head[index]) > 1 else _NO_SEPARATOR, index, len(head[index]))
         yield from named_rows(head[index], records, options)
 
 
 def _head(opening: Sequence[str], separator: str) -> list[list[str]]:
-    return list(csv.reader(opening, delimiter=separator, skipinitialspace=True))
+    try:
+        return list(csv.reader(opening, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        raise row_too_long(1 + opening.index(max(opening, key=len))) from None
 
 
 def _fit(head: Sequence[list[str]], options: ReadOptions) -> tuple[int, int]:
     """How well a separator explains the first rows: known names in the header, then rows of the header's width."""
-    if not head:
-        return 0, 0
     index = find_header(head, options)
     width = len(head[index])
     return count_known_names(head[index], options), sum(len(cells) == width > 1 for cells in head[index:])
@@ -48,9 +49,12 @@ def _fit(head: Sequence[list[str]], options: ReadOptions) -> tuple[int, int]:
 
 def _is_table(head: Sequence[list[str]], options: ReadOptions) -> bool:
     known_names, even_rows = _fit(head, options)
-    if known_names:
+    index = find_header(head, options)
+    if known_names > 1:
         return True
-    return even_rows > 1 and all(len(cell.split()) <= 2 for cell in head[find_header(head, options)])
+    return all(len(cell.split()) <= 2 for cell in head[index]) and (
+        even_rows > 1 or (known_names == 1 and not any(head[:index]))
+    )
 
 
 def _records(lines: Iterable[str], separator: str, header_index: int, width: int) -> Iterator[tuple[str, list[str]]]:

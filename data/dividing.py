@@ -8,7 +8,7 @@ from typing import Literal
 
 from salf.data.columns import cell_text, column_name, listed
 from salf.data.dates import moments
-from salf.data.items import Item, Label
+from salf.data.items import LABELS, Item, Label
 from salf.errors import InputError
 
 Side = Literal["train", "val", "test"]
@@ -25,7 +25,7 @@ def pick_groups(items: Sequence[Item], groups: Sequence[Hashable], share: float,
     members: defaultdict[Hashable, Counter[Label | None]] = defaultdict(Counter)
     for item, group in zip(items, groups, strict=True):
         members[group][item.label] += 1
-    totals = Counter(item.label for item in items)
+    totals = {label: _divisible([counts[label] for counts in members.values()]) for label in (*LABELS, None)}
     order = list(members)
     random.Random(seed).shuffle(order)
     picked: set[Hashable] = set()
@@ -46,6 +46,11 @@ def pick_groups(items: Sequence[Item], groups: Sequence[Hashable], share: float,
             picked.add(smallest)
             held += members[smallest]
     return picked
+
+
+def _divisible(sizes: Sequence[int]) -> int:
+    """The items that a share is taken of. If one group held most, the first side drawn would take all the others."""
+    return max(1, min(sum(sizes), 2 * (sum(sizes) - max(sizes, default=0))))
 
 
 def by_groups(items: Sequence[Item], groups: Sequence[Hashable], wanted: Sequence[Side], seed: int) -> list[Side]:
@@ -76,7 +81,7 @@ def by_column(items: Sequence[Item], name: str, wanted: Sequence[Side], seed: in
         return [_SIDE_NAMES[value] for value in values], [f"Split as the column {column!r} says."]
     sides = by_groups(items, values, wanted, seed)
     held = {side: sorted({value for value, at in zip(values, sides, strict=True) if at == side}) for side in wanted}
-    return sides, [f"Held out by {column!r} for {side}: {listed(held[side], most=5)}." for side in wanted]
+    return sides, [f"Held out by {column!r} for {side}: {listed(held[side], 5)}." for side in wanted if held[side]]
 
 
 def _by_time(

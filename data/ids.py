@@ -11,6 +11,8 @@ from salf.text import excerpt, terms
 _REPEAT_MARK = re.compile(r"#\d+$")
 # More items than this under one id means that the column holds no ids.
 _MAX_NAMESAKES = 20
+# The share of terms in common is about 0.3 for a rewrite and its original, and under 0.12 for 95% of other pairs.
+_MIN_OVERLAP = 0.12
 
 
 def with_unique_ids(items: Iterable[Item], taken: Iterable[str] = ()) -> list[Item]:
@@ -44,10 +46,13 @@ class Originals:
         if len(named) > _MAX_NAMESAKES:
             return None
         named = [item for item in named if item is not rewrite]
-        if len(named) < 2:
+        if not named or (len(named) == 1 and named[0].id == rewrite.source_id):
             return named[0] if named else None
         wording = _wording(rewrite)
-        return max(named, key=lambda item: (item.source_id is None, _overlap(wording, _wording(item))))
+        overlaps = [(item, _overlap(wording, _wording(item))) for item in named]
+        # The item that was meant may have been left out, so a namesake has to resemble the rewrite.
+        likely = [pair for pair in overlaps if pair[0].id == rewrite.source_id or pair[1] >= _MIN_OVERLAP]
+        return max(likely, key=lambda pair: (pair[0].source_id is None, pair[1]))[0] if likely else None
 
 
 def _wording(item: Item) -> set[str]:

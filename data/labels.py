@@ -1,10 +1,10 @@
 """From a file's label values to fake and real. Nothing ambiguous is guessed."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from functools import lru_cache
 
-from salf.data.columns import listed
+from salf.data.columns import cell_text, listed
 from salf.data.items import Label
 from salf.data.options import ReadOptions
 from salf.errors import InputError
@@ -16,56 +16,73 @@ _YES = ("1", "true", "yes", "y")
 _NO = ("0", "false", "no", "n")
 
 
-@lru_cache(maxsize=1024)
-def label_key(value: str) -> str:
-    """One spelling for a label's many: any case or padding, `fake_news` or `Fake News`, 1 or 1.0."""
-    key = re.sub(r"(?<=[^\W\d])[\s_-]+", " ", clean(value).lower())
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+class Labels:
+    """The meaning of one file's labels. A plain word has its own; the others need an option, or their company."""
+
+    def __init__(self, options: ReadOptions, yes_means: str | None, values: Iterable[object]) -> None:
+        self._options = options
+        self._stated = _stated_meanings(options, yes_means)
+        self._keys = {_key(text) for text in set(map(cell_text, values))} - {""}
+        self._meanings = self._stated | self._implied()
+
+    def meaning(self, value: object) -> Label | None:
+        return self._meanings.get(_key(cell_text(value)))
+
+    def required(self, value: object, place: str) -> Label:
+        key = _key(cell_text(value))
+        if not key:
+            raise InputError(f"{place} has no label: label the row or remove it")
+        if key not in self._keys:
+            # A stream that is sorted by label shows its second label late.
+            self._keys.add(key)
+            self._meanings = self._stated | self._implied()
+        if key not in self._meanings:
+            raise InputError(self._why_unclear(key, place))
+        return self._meanings[key]
+
+    def _implied(self) -> dict[str, Label]:
+        """The meaning of the one label that is not stated, where the others leave it no choice."""
+        unknown = [key for key in self._keys if key not in self._stated]
+        known = {self._stated[key] for key in self._keys if key in self._stated}
+        if len(unknown) != 1:
+            return {}
+        fake_named, real_named = bool(self._options.fake_label), bool(self._options.real_label)
+        # Alone, true and false may answer "is it fake?" as well as "is it true?". Beside fake or real they cannot.
+        if "real" not in known and (fake_named > real_named or (known and unknown == ["true"])):
+            return {unknown[0]: "real"}
+        if "fake" not in known and (real_named > fake_named or (known and unknown == ["false"])):
+            return {unknown[0]: "fake"}
+        return {}
+
+    def _why_unclear(self, key: str, place: str) -> str:
+        found = listed(sorted(self._keys))
+        if len(self._keys) > 2:
+            return (
+                f"{place} has the label {listed([key])}, and the labels are {found}: correct it, "
+                "or list them under --fake-label and --real-label, with commas"
+            )
+        if self._options.fake_label:
+            return f"--fake-label {self._options.fake_label} does not tell its labels apart, which are {found}"
+        return f"the labels are {found}, and data sets disagree on which means fake: say it with --fake-label"
 
 
-def stated_meanings(options: ReadOptions, yes_means: str | None) -> dict[str, Label]:
-    """The labels that are clear on their own: plain words, and those that the user or the column's name explains."""
-    meanings: dict[str, Label] = {}
+def _stated_meanings(options: ReadOptions, yes_means: str | None) -> dict[str, Label]:
     fake, real = _keys(options.fake_label), _keys(options.real_label)
     if yes_means and not fake and not real:
-        fake, real = (list(_YES), list(_NO)) if yes_means == "fake" else (list(_NO), list(_YES))
+        fake, real = (_YES, _NO) if yes_means == "fake" else (_NO, _YES)
     if both := sorted({*fake, *_FAKE} & {*real, *_REAL}):
         raise InputError(f"the label {listed(both)} cannot mean both fake and real: check --fake-label")
-    meanings.update(dict.fromkeys((*_FAKE, *fake), "fake"))
+    meanings: dict[str, Label] = dict.fromkeys((*_FAKE, *fake), "fake")
     meanings.update(dict.fromkeys((*_REAL, *real), "real"))
     return meanings
 
 
-def label_meanings(keys: Collection[str], options: ReadOptions, yes_means: str | None) -> dict[str, Label]:
-    """The meaning of each of a file's label `keys` that is stated, or follows from the others."""
-    meanings = stated_meanings(options, yes_means)
-    unknown = [key for key in keys if key not in meanings]
-    known = {meanings[key] for key in keys if key in meanings}
-    # Alone, true and false may answer "is it fake?" as well as "is it true?". Beside fake or real they cannot.
-    if unknown == ["true"] and known == {"fake"}:
-        meanings["true"] = "real"
-    elif unknown == ["false"] and known == {"real"}:
-        meanings["false"] = "fake"
-    elif len(unknown) == 1 and options.fake_label and not options.real_label and "real" not in known:
-        meanings[unknown[0]] = "real"
-    elif len(unknown) == 1 and options.real_label and not options.fake_label and "fake" not in known:
-        meanings[unknown[0]] = "fake"
-    return meanings
+@lru_cache(maxsize=1024)
+def _key(label: str) -> str:
+    """One spelling for a label's many: any case or padding, `fake_news` or `Fake News`, 1 or 1.0."""
+    key = re.sub(r"(?<=[^\W\d])[\s_-]+", " ", clean(label).lower())
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 
-def unclear_label(place: str, key: str, keys: Collection[str], options: ReadOptions) -> InputError:
-    if not key:
-        return InputError(f"{place} has no label: label the row or remove it")
-    found = listed(sorted({*keys, key}))
-    if len({*keys, key}) > 2:
-        return InputError(
-            f"{place} has the label {listed([key])}, and the labels are {found}: correct it, "
-            "or list them under --fake-label and --real-label, with commas"
-        )
-    if options.fake_label:
-        return InputError(f"--fake-label {options.fake_label} is none of its labels, which are {found}")
-    return InputError(f"the labels are {found}, and data sets disagree on which means fake: say it with --fake-label")
-
-
-def _keys(option: str | None) -> list[str]:
-    return [label_key(value) for value in (option or "").split(",") if value.strip()]
+def _keys(option: str | None) -> tuple[str, ...]:
+    return tuple(_key(value) for value in (option or "").split(",") if value.strip())

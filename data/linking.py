@@ -25,7 +25,7 @@ def link(
     taken: set[str] = set()
     items: dict[Side, list[Item]] = {}
     for side, file in files.items():
-        items[side] = _renamed(file, side, taken)
+        items[side] = _renamed(_without_self_references(file), side, taken)
         for item, before in zip(items[side], file, strict=True):
             originals.add(item, before.id)
 
@@ -52,10 +52,16 @@ def link(
             linked.append(replace(rewrite, source_id=root.id, label=root.label))
     notices = [
         *left_out(empty, "with no text", "rewrite"),
-        *left_out(orphans, "whose source_id names no item", "rewrite"),
+        *left_out(orphans, "whose original is missing or was left out", "rewrite"),
         *left_out(conflicts, "labelled otherwise than the original", "rewrite"),
     ]
     return items, linked, notices
+
+
+def _without_self_references(items: Sequence[Item]) -> list[Item]:
+    """Some files give an original its own id as `source_id`. A rewrite does too, if it shares its original's id."""
+    ids = {item.id for item in items}
+    return [replace(i, source_id=None) if i.source_id == i.id and f"{i.id}#2" not in ids else i for i in items]
 
 
 def _renamed(items: Sequence[Item], prefix: str, taken: set[str]) -> list[Item]:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,13 @@ from salf.data.formats import file_rows
 from salf.data.hub import data_set_rows, names_data_set
 from salf.data.ids import with_unique_ids
 from salf.data.items import Item
-from salf.data.labels import label_key, label_meanings, unclear_label
+from salf.data.labels import Labels
 from salf.data.options import ReadOptions
 from salf.data.sample import SAMPLE_NAME, SAMPLE_PATH
 from salf.errors import InputError
 from salf.text import clean, defuse
 
-_LABEL_LOOKAHEAD = 1000
+_LOOKAHEAD = 1000
 
 
 def read_items(source: str | Path, options: ReadOptions | None = None, *, labelled: bool = True) -> list[Item]:
@@ -42,8 +43,7 @@ def stream_items(source: str | Path, options: ReadOptions | None = None, *, labe
     options = _options_for(source, options)
     with _naming(source):
         rows = _rows(source, options)
-        # Without labels to work out, the first row is enough, so a pipe is answered as it is written.
-        head = list(islice(rows, _LABEL_LOOKAHEAD if labelled else 1))
+        head = list(islice(rows, _LOOKAHEAD) if labelled else _up_to_first_text(rows, options))
         if head:
             yield from _items(head, chain(head, rows), options, labelled)
 
@@ -94,6 +94,15 @@ def _within_limits(rows: Iterable[PlacedRow]) -> Iterator[PlacedRow]:
         yield place, row
 
 
+def _up_to_first_text(rows: Iterator[PlacedRow], options: ReadOptions) -> Iterator[PlacedRow]:
+    """No more rows than it takes to find the text column, so that a pipe is answered as it is written."""
+    for place, row in islice(rows, _LOOKAHEAD):
+        yield place, row
+        with suppress(InputError):
+            choose_columns(row, options, labelled=False)
+            return
+
+
 def _emptying(rows: list[PlacedRow]) -> Iterator[PlacedRow]:
     """`rows` in order, each let go once read, so that raw and cleaned texts are not all held together."""
     rows.reverse()
@@ -103,24 +112,21 @@ def _emptying(rows: list[PlacedRow]) -> Iterator[PlacedRow]:
 
 def _items(head: list[PlacedRow], rows: Iterable[PlacedRow], options: ReadOptions, labelled: bool) -> Iterator[Item]:
     """The items of `rows`, with columns and the meaning of labels worked out from `head`."""
-    columns = choose_columns(dict.fromkeys(name for _, row in head for name in row), options, labelled=labelled)
-    keys = {label_key(value) for value in {cell_text(row.get(columns.label or "")) for _, row in head}} - {""}
-    meanings = label_meanings(keys, options, columns.yes_means)
-    names = set(head[0][1])
+    names = dict.fromkeys(name for _, row in head for name in row)
+    columns = choose_columns(names, options, labelled=labelled)
+    labels = Labels(options, columns.yes_means, (row.get(columns.label or "") for _, row in head))
     for number, (place, row) in enumerate(rows, 1):
-        if not labelled and not names.issuperset(row):
-            # JSON rows leave out what they lack, so a stream may show a column late.
-            names.update(row)
-            columns = choose_columns([*names, *columns.text], options, labelled=False)
+        # JSON rows leave out what they lack, so a stream may show a column late.
+        if not row.keys() <= names.keys() and len(names) < _LOOKAHEAD:
+            names |= dict.fromkeys(row)
+            columns = replace(choose_columns(names, options, labelled=False), label=columns.label)
         text = _text(place, row, columns)
-        key = label_key(cell_text(row.get(columns.label or "")))
-        if labelled and text and key not in meanings:
-            raise unclear_label(place, key, keys, options)
+        value = row.get(columns.label or "")
         used = (*columns.text, columns.label, columns.id, columns.source_id)
         yield Item(
             id=_id(row, columns.id) or str(number),
             text=text,
-            label=meanings.get(key),
+            label=labels.required(value, place) if labelled and text else labels.meaning(value),
             source_id=_id(row, columns.source_id) or None,
             columns={name: value for name, value in row.items() if name not in used},
         )
@@ -149,4 +155,4 @@ def _text_of_cell(place: str, column: str, value: object) -> str:
             f"{place} has a text of {len(text):,} characters, over the limit of {limits.MAX_TEXT_CHARACTERS:,}: "
             "shorten it, since only its opening is read"
         )
-    return clean(text)
+    return clean(text).replace("\r", "\n")

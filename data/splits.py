@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from salf.data.dividing import Side, by_column, by_groups, pick_groups
+from salf.data.dividing import HELD_OUT_SHARE, Side, by_column, by_groups, pick_groups
 from salf.data.duplicates import NEAR_DUPLICATE, near_duplicate_groups
 from salf.data.hygiene import by_label, left_out, tidy
 from salf.data.items import LABELS, Item
@@ -103,23 +103,23 @@ def _split_by_column(files: Sides, column: str, seed: int) -> tuple[Sides, list[
         raise InputError("--split-by has nothing to split when both --val and --test are given: leave one out")
     places, notices = by_column(files["train"], column, wanted, seed)
     divided = _divided(files, places)
-    # A column that names the sides may name only two. The third is then drawn at random.
-    named_by_column = set(places) - {"train"} and len(notices) == 1
-    for side, least in _MIN_PER_CLASS_ON.items():
-        if side in divided or not named_by_column:
-            _require(divided.get(side, []), least, f"split by {column!r}, the {_WORD_FOR[side]} side")
-    return divided, notices
+    if not any(side in divided for side in wanted):
+        raise InputError(f"--split-by {column} holds nothing out: it needs a column with several dates or values")
+    for side, side_items in divided.items():
+        _require(side_items, _MIN_PER_CLASS_ON[side], f"split by {column!r}, the {_WORD_FOR[side]} side")
+    lacking = [_WORD_FOR[side] for side in wanted if side not in divided]
+    return divided, [*notices, *(f"{column!r} gives no {word} items, so they are drawn at random." for word in lacking)]
 
 
 def _split_apart(files: Sides, seed: int) -> tuple[Sides, list[str]]:
     """Draw the sides that `files` lacks, and leave out the items whose story a later side has."""
+    wanted = [side for side in _HELD_OUT if side not in files]
     everything = [item for file in files.values() for item in file]
     for similarity in _SIMILARITIES:
         groups = near_duplicate_groups(everything, similarity)
         group_of = {item.id: group for item, group in zip(everything, groups, strict=True)}
         sides, notices = _without_overlap(files, group_of)
         pool = sides["train"]
-        wanted = [side for side in _HELD_OUT if side not in files]
         sides = _divided(sides, by_groups(pool, [group_of[item.id] for item in pool], wanted, seed))
         if all(_has(sides.get(side, []), least) for side, least in _MIN_PER_CLASS_ON.items()):
             break
@@ -131,6 +131,11 @@ def _split_apart(files: Sides, seed: int) -> tuple[Sides, list[str]]:
             f"The texts are too alike to keep all near-duplicates on one side, so only {measure} were. "
             "Held-out scores will be too high."
         )
+    notices += [
+        f"Near-duplicates are so common that only {len(sides[side]):,} {_WORD_FOR[side]} items could be held out."
+        for side in wanted
+        if len(sides[side]) < HELD_OUT_SHARE * len(pool) / 2
+    ]
     return sides, notices
 
 

@@ -36,7 +36,8 @@ def named_rows(header: Cells, body: Iterable[tuple[str, Cells]], options: ReadOp
         # In a table of one column, "" is the only way to write an item with an empty text.
         if not any(map(cell_text, cells)) and not (len(names) == 1 and cells == [""]):
             continue
-        if cells == header:
+        # Files joined with `cat` repeat their header, and their byte-order mark.
+        if cells[1:] == header[1:] and column_name(cell_text(cells[0])).strip('"') == names[0]:
             continue
         if any(map(cell_text, cells[len(names) :])):
             raise InputError(
