@@ -1,53 +1,68 @@
 """Whether a rewrite still says what its original says, so that the original's label still holds."""
 
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-import regex
+from salf.programs.fidelity.actors import mirrored_sentences, swapped_names
+from salf.programs.fidelity.claims import lost_claim, unsupported_sentences
+from salf.programs.fidelity.findings import FAILURES, Doubt, Failure, Finding, Suspicion
+from salf.programs.fidelity.names import added_names
+from salf.programs.fidelity.negations import changed_negations
+from salf.programs.fidelity.nonanswers import is_copy, is_loop, is_refusal
+from salf.programs.fidelity.numbers import added_numbers
+from salf.programs.fidelity.passage import Passage
+from salf.text import count_words
 
-from salf.text import count_words, terms
-
-Failure = Literal["invented_detail", "lost_fact", "length", "copy", "refusal"]
-FAILURES: tuple[Failure, ...] = ("invented_detail", "lost_fact", "length", "copy", "refusal")
+__all__ = ["DEFAULT_LENGTH_TOLERANCE", "FAILURES", "PAPER_LENGTH_TOLERANCE", "Failure", "FidelityGate", "Finding"]
 
 PAPER_LENGTH_TOLERANCE = 0.10
-# Nine in ten of SheepDog's GPT-3.5 rewrites of PolitiFact stay within this, excerpt against excerpt.
+# Nine in ten of SheepDog's GPT-3.5 rewrites of PolitiFact's training items stay within this, excerpt against excerpt.
 DEFAULT_LENGTH_TOLERANCE = 0.40
 
-_REFUSAL = regex.compile(
-    r"^.{0,80}?(?:\bI(?: can['’]?t| cannot| won['’]t| will not|['’]m (?:unable|not able) to| am (?:unable|not able) to)"
-    r" (?:help|assist|rewrite|do|fulfil|comply|provide|create|generate)|\bas an AI\b|我(?:无法|不能))",
-    regex.I | regex.S,
-)
-_NUMBER = regex.compile(r"\d+")
-_NAME = regex.compile(r"(?<=[\p{Ll},] )\p{Lu}\p{Ll}{2,}")
+# The strength at which a doubt fails a rewrite, set on the tuning half of experiments/benchmarks/gate.py.
+_DECISIVE: dict[Suspicion, float] = {
+    "unsupported": 2.2,
+    "negation_added": 1.0,
+    "negation_dropped": 1.9,
+    "swapped": 0.85,
+}
 
 
 @dataclass(frozen=True)
 class FidelityGate:
+    """Compares words, not meanings: it is quick and calls no model, and misses many subtle changes."""
+
     length_tolerance: float | None = DEFAULT_LENGTH_TOLERANCE
     """How much longer or shorter a rewrite may be, as a share of the original's words. None allows any length."""
 
     def check(self, original: str, rewrite: str) -> list[Failure]:
         """The checks that `rewrite` fails; none if it is a faithful rewording."""
-        old, new = terms(original), terms(rewrite)
-        if not new or (_REFUSAL.search(rewrite) and not _REFUSAL.search(original)):
-            return ["refusal"]
-        failures: list[Failure] = []
-        folded = original.lower().replace(",", "")
-        details = _NUMBER.findall(rewrite.replace(",", "")) + _NAME.findall(rewrite)
-        if any(detail.lower()[:5] not in folded for detail in details):
-            failures.append("invented_detail")
-        if len({term[:5] for term in old} & {term[:5] for term in new}) < 0.3 * len({term[:5] for term in old}):
-            failures.append("lost_fact")
-        change = abs(count_words(rewrite) - count_words(original))
-        if self.length_tolerance is not None and change > self.length_tolerance * count_words(original):
-            failures.append("length")
-        pairs = list(itertools.pairwise(new)) or [(new[0], "")]
-        copied = set(zip(old, [*old[1:], ""], strict=False))
-        if sum(pair in copied for pair in pairs) >= 0.95 * len(pairs) or len(set(pairs)) < 0.4 * len(pairs) * len(
-            copied
-        ) / max(len(old), 1):
-            failures.append("copy")
-        return failures
+        failed = {finding.failure for finding in self.explain(original, rewrite)}
+        return [failure for failure in FAILURES if failure in failed]
+
+    def explain(self, original: str, rewrite: str) -> list[Finding]:
+        """Everything that speaks against `rewrite`, each with the words concerned."""
+        old, new = Passage(original), Passage(rewrite)
+        if is_refusal(old, new):
+            return [Finding("refusal", "the reply is empty or declines the task")]
+        if not old.words:
+            return [Finding("invented_detail", "the original has no words")]
+        findings = list(self._plain_faults(old, new))
+        doubts = [*unsupported_sentences(old, new), *changed_negations(old, new), *swapped_names(old, new)]
+        findings += [doubt.finding() for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion]]
+        return list(dict.fromkeys(findings))
+
+    def _plain_faults(self, old: Passage, new: Passage) -> Iterator[Finding]:
+        if added := dict.fromkeys([*added_names(old, new), *added_numbers(old.text, new.text)]):
+            yield Finding("invented_detail", f"the original has no {', '.join(added)}")
+        if claim := lost_claim(old, new):
+            yield Finding("lost_fact", f"this was left out: {claim}")
+        for sentence in mirrored_sentences(old, new):
+            yield Doubt("swapped", sentence.text, 0).finding()
+        before, after = count_words(old.text), count_words(new.text)
+        if self.length_tolerance is not None and abs(after - before) > self.length_tolerance * before:
+            yield Finding("length", f"{after} words for {before}")
+        if is_copy(old, new):
+            yield Finding("copy", "it is copied from the original")
+        elif is_loop(old, new):
+            yield Finding("copy", "it repeats itself")

@@ -1,0 +1,43 @@
+"""Sentences of one text that the other has no words for."""
+
+from collections.abc import Iterator
+from math import log
+
+from salf.programs.fidelity.findings import Doubt
+from salf.programs.fidelity.passage import Passage, Sentence
+
+# The share of an unrelated sentence's words that a text has anyway. Chinese characters recur more than words do.
+_CHANCE_OVERLAP = 0.05
+_CHANCE_OVERLAP_OF_CHARACTERS = 0.2
+_LEAST_SHARED = 0.15
+_LEAD_WORDS = 5
+_LEAD_DROPPED = 4.0
+
+
+def unsupported_sentences(original: Passage, rewrite: Passage) -> Iterator[Doubt]:
+    shared = rewrite.stems & original.stems
+    for sentence in rewrite.sentences:
+        if len(sentence.stems) > 2:
+            yield Doubt("unsupported", sentence.text, _odds_of_absence(sentence, rewrite, shared))
+
+
+def lost_claim(original: Passage, rewrite: Passage) -> str | None:
+    """The original's opening claim, if the rewrite leaves it out or is about something else."""
+    shared = rewrite.stems & original.stems
+    lead = next((each for each in original.sentences if len(each.stems) >= _LEAD_WORDS), None)
+    if len(shared) < _LEAST_SHARED * min(len(original.stems), max(len(rewrite.stems), 20)):
+        return (lead or original.sentences[0]).text
+    return lead.text if lead and _odds_of_absence(lead, original, shared) > _LEAD_DROPPED else None
+
+
+def _odds_of_absence(sentence: Sentence, text: Passage, shared: set[str]) -> float:
+    """Log-odds that `sentence` shares stems with the other text by chance, and not as the rest of its `text` does.
+
+    So a loose paraphrase may have a looser sentence than a close one may.
+    """
+    kept = len(sentence.stems & shared)
+    new = len(sentence.stems) - kept
+    chance = _CHANCE_OVERLAP_OF_CHARACTERS if text.is_chinese else _CHANCE_OVERLAP
+    elsewhere = (len(shared) - kept + 1) / (len(text.stems) - len(sentence.stems) + 2)
+    expected = 0.7 * elsewhere + 0.1 + chance
+    return kept * log(chance / expected) + new * log((1 - chance) / (1 - expected))
