@@ -50,7 +50,11 @@ def swapped_names(original: Passage, rewrite: Passage) -> Iterator[Doubt]:
                 each for word in other for each, _ in mentions[word]
             }
             passive = _is_passive(sentence.words[spans[0][1] : spans[1][0]])
-            if passive and not any(_is_passive(each.words) for each in together):
+            if (
+                together
+                and all(_is_passive(each.words) != passive for each in together)
+                and (passive or not _is_passive(sentence.words))
+            ):
                 continue  # a change of voice exchanges the names rightly
             own = {word.stem for start, end in spans for word in sentence.words[start:end]}
             first, second = (
