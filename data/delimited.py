@@ -8,7 +8,7 @@ from itertools import chain, islice
 from salf.data.columns import PlacedRow, count_known_names
 from salf.data.limits import MAX_ROW_CHARACTERS, row_too_long
 from salf.data.options import ReadOptions
-from salf.data.tables import HEAD_ROWS, find_header, named_rows
+from salf.data.tables import HEAD_ROWS, could_be_names, find_header, named_rows
 from salf.errors import InputError
 
 _SEPARATORS = (",", "\t", ";", "|")
@@ -52,9 +52,7 @@ def _is_table(head: Sequence[list[str]], options: ReadOptions) -> bool:
     index = find_header(head, options)
     if known_names > 1:
         return True
-    return all(len(cell.split()) <= 2 for cell in head[index]) and (
-        even_rows > 1 or (known_names == 1 and not any(head[:index]))
-    )
+    return could_be_names(head[index]) and (even_rows > 1 or (known_names == 1 and not any(head[:index])))
 
 
 def _records(lines: Iterable[str], separator: str, header_index: int, width: int) -> Iterator[tuple[str, list[str]]]:

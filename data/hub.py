@@ -11,7 +11,7 @@ from salf.data.formats import file_rows, has_known_format, with_class_names
 from salf.data.options import ReadOptions
 from salf.errors import InputError
 
-_PREFIX = re.compile(r"^(hf://datasets/|hf://|hf:|https://huggingface\.co/datasets/)")
+_PREFIX = re.compile(r"^(hf:/*(datasets/)?|https:/+huggingface\.co/datasets/)")
 _NAME_CONFIG_SPLIT = re.compile(r"(.*?)(?::([\w.-]+))??(?::(\w+))?", re.DOTALL)
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 

@@ -80,7 +80,7 @@ def _stated_meanings(options: ReadOptions, yes_means: str | None) -> dict[str, L
 @lru_cache(maxsize=1024)
 def _key(label: str) -> str:
     """One spelling for a label's many: any case or padding, `fake_news` or `Fake News`, 1 or 1.0."""
-    key = re.sub(r"(?<=[^\W\d])[\s_-]+", " ", clean(label).lower())
+    key = re.sub(r"(?<=[^\W\d])[\s_-]+", " ", clean(label).lower().removesuffix("."))
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 

@@ -35,7 +35,10 @@ def read_items(source: str | Path, options: ReadOptions | None = None, *, labell
         rows = list(_within_limits(_rows(source, options)))
         if not rows:
             raise InputError("it holds no items")
-        return with_unique_ids(_items(rows, _emptying(rows), options, labelled))
+        items = with_unique_ids(_items(rows, _emptying(rows), options, labelled))
+        if labelled and not any(item.text for item in items):
+            raise InputError("every text is empty: name the text column with --text-column")
+        return items
 
 
 def stream_items(source: str | Path, options: ReadOptions | None = None, *, labelled: bool = False) -> Iterator[Item]:

@@ -24,9 +24,18 @@ def find_header(head: Sequence[Cells], options: ReadOptions) -> int:
     usual_width = max(widths, key=lambda width: (widths[width] * width, width), default=0)
     first_full = next((index for index, count in enumerate(filled) if count >= usual_width), 0)
     known = [count_known_names(cells, options) for cells in head]
-    # Below a full row, one known name is more likely a value, such as the topic "news", than a header.
-    named = [i for i, count in enumerate(known) if count >= (1 if i <= first_full or usual_width == 1 else 2)]
+    # Below a full row, a known name may well be a value, such as the topic "news", so it takes more to be a header.
+    enough = 1 if usual_width == 1 else 2
+    named = [
+        index
+        for index, count in enumerate(known)
+        if (count and index <= first_full) or (count >= enough and could_be_names(head[index]))
+    ]
     return max(named, key=lambda index: known[index], default=first_full)
+
+
+def could_be_names(cells: Cells) -> bool:
+    return all(len(text.split()) <= 3 and len(text) <= 40 for text in map(cell_text, cells))
 
 
 def named_rows(header: Cells, body: Iterable[tuple[str, Cells]], options: ReadOptions) -> Iterator[PlacedRow]:
@@ -37,7 +46,10 @@ def named_rows(header: Cells, body: Iterable[tuple[str, Cells]], options: ReadOp
         if not any(map(cell_text, cells)) and not (len(names) == 1 and cells == [""]):
             continue
         # Files joined with `cat` repeat their header, and their byte-order mark.
-        if cells[1:] == header[1:] and column_name(cell_text(cells[0])).strip('"') == names[0]:
+        if cells[1:] == header[1:] and cell_text(cells[0]).strip('\ufeff"') == cell_text(header[0]):
+            continue
+        # A table copied from a chat or a README ends with its code fence.
+        if cells == ["```"]:
             continue
         if any(map(cell_text, cells[len(names) :])):
             raise InputError(

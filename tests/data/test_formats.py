@@ -69,6 +69,7 @@ SAME_AS_CLEAN = {
     "padded.csv": table([[" ID", "Text ", " LABEL "], *([a, b, f" {c.upper()} "] for a, b, c in GRID[1:])]),
     "pandas-index.csv": table([[number or "", *cells] for number, cells in enumerate(GRID)]),
     "joined.csv": table(GRID[:3]) + "\ufeff" + table([GRID[0], *GRID[3:]]),
+    "fenced.csv": f"```csv\n{table()}```\n",
     "packed.csv.gz": gzip.compress(table().encode()),
     "lines.jsonl": "\ufeff\n" + LINES.replace("}\n", "}\r\n\r\n"),
     "lines.json": LINES,
@@ -145,6 +146,11 @@ def test_any_table_is_found_below_its_title(tmp_path):
     assert next(read_rows(path)) == {"who": "ann", "topic": "news", "mark": "3"}
 
 
+def test_values_that_are_usual_column_names_make_no_header(tmp_path):
+    path = saved(tmp_path, "news.csv", "text,kind,topic\nThe bridge is open again,claim,news\n")
+    assert [item.text for item in stream_items(path)] == ["The bridge is open again"]
+
+
 def test_an_article_with_a_list_in_it_is_one_row(tmp_path):
     row = {"text": ["First.", "Second."], "label": "real", "comments": [{"text": "No!"}]}
     assert [item.text for item in read_items(saved(tmp_path, "one.jsonl", json.dumps(row)))] == ["First.\nSecond."]
@@ -160,7 +166,7 @@ def test_any_text_survives_csv_and_json(tmp_path_factory, texts, separator):
     grid = [["text", "label"], *([text, "fake"] for text in texts)]
     listing = json.dumps([{"text": text, "label": "fake"} for text in texts], indent=1)
     for path in saved(folder, "any.csv", table(grid, delimiter=separator)), saved(folder, "any.json", listing):
-        assert [item.text for item in read_items(path)] == [
+        assert [item.text for item in stream_items(path)] == [
             defuse(clean(text.replace("\r\n", "\n").replace("\r", "\n"))) for text in texts
         ]
 

@@ -1,3 +1,12 @@
+import json
+import os
+import subprocess
+import sys
+from hashlib import sha1
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from urllib.parse import urlsplit
+
 import datasets
 import pytest
 
@@ -74,3 +83,57 @@ def test_an_empty_folder_and_a_hub_name_while_offline_get_one_line(tmp_path):
     for source in tmp_path, "hf:owner/name", "owner/name:test":
         with pytest.raises(InputError, match=r"^[^\n]*Hugging Face data set[^\n]*$"):
             read(source)
+
+
+class Hub(BaseHTTPRequestHandler):
+    """As much of the hub's HTTP interface as it takes to serve one data set."""
+
+    commit = "a" * 40
+    files = (("README.md", b"# News"), ("train.csv", b"id,text,label\n007,NA,real\n008,Second,fake\n"))
+
+    def do_GET(self):
+        path = urlsplit(self.path).path
+        listing = [
+            {"type": "file", "path": name, "size": len(data), "oid": sha1(data).hexdigest()}
+            for name, data in self.files
+        ]
+        body = None
+        if "/resolve/" in path:
+            body = dict(self.files).get(path.rpartition("/")[2])
+        elif path.endswith(f"/tree/{self.commit}"):
+            body = json.dumps(listing).encode()
+        elif "/paths-info/" in path:
+            asked = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            body = json.dumps([entry for entry in listing if entry["path"] in asked]).encode()
+        elif "/tree/" not in path:
+            body = json.dumps({"id": "owner/news", "sha": self.commit}).encode()
+        self.send_response(404 if body is None else 200)
+        if body is None:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.send_header("X-Repo-Commit", self.commit)
+        self.send_header("ETag", sha1(body or b"").hexdigest())
+        self.send_header("Content-Length", str(len(body or b"")))
+        self.end_headers()
+        if body and self.command != "HEAD":
+            self.wfile.write(body)
+
+    do_HEAD = do_POST = do_GET
+
+
+def test_a_hub_data_set_is_streamed_and_only_its_card_is_cached(tmp_path):
+    # The two settings keep `datasets` from calling the hub's other hosts, which the endpoint does not replace.
+    script = """
+import datasets
+datasets.config.USE_PARQUET_EXPORT = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
+from salf.data.reading import read_items
+print([(item.id, item.text, item.label) for item in read_items("owner/news")])
+"""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "home")}
+        env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1"}
+        done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, timeout=60)
+        server.shutdown()
+    assert done.stdout.strip() == str(EXPECTED), done.stderr
+    assert not any(b"Second" in path.read_bytes() for path in (tmp_path / "home").rglob("*") if path.is_file())

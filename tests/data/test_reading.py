@@ -44,6 +44,7 @@ def test_text_columns(file_of, row, options, text):
         ({"blurb": "a", "label": "fake"}, {}, "'blurb', 'label'.*--text-column"),
         ({"text": "a", "label": "fake"}, {"text_column": "body"}, "'body'.*--text-column"),
         ({"text": {"en": "a"}, "label": "fake"}, {}, "--text-column"),
+        ({"text": "", "label": "fake"}, {}, "every text is empty.*--text-column"),
         ({"text": "a", "kind": "fake"}, {}, "--label-column"),
         ({"text": "a", "label": "fake"}, {"id_column": "key"}, "--id-column"),
     ],
@@ -56,7 +57,7 @@ def test_a_missing_column_names_its_flag(file_of, row, options, message):
 @pytest.mark.parametrize(
     ("column", "values", "options"),
     [
-        ("label", ["Fake_News", " REAL"], {}),
+        ("label", ["Fake_News", " REAL."], {}),
         ("label", ["fake", "TRUE"], {}),
         ("label", ["false", "real"], {}),
         ("label", ["谣言", "非谣言"], {}),
