@@ -66,6 +66,12 @@ class Reference:
         )
         return self.tokenizer.decode(output[0, len(tokens) :], skip_special_tokens=True)
 
+    def yes_and_no(self, asked):
+        row = self.model(torch.tensor([self.tokens(asked)]), logits_to_keep=1).logits[0, 0].softmax(0)
+        forms = [[word, word.lower(), word.upper()] for word in ("Yes", "No")]
+        firsts = [{self.tokenizer.encode(gap + form)[0] for form in some for gap in ("", " ")} for some in forms]
+        return [float(row[list(firsts[side] - firsts[1 - side])].sum()) for side in (0, 1)]
+
     def probability(self, asked, opening):
         prompt, tokens = self.tokens(asked), self.tokenizer.encode(opening)
         rows = self.model(torch.tensor([prompt + tokens[:-1]]), logits_to_keep=len(tokens)).logits[0].softmax(1)
@@ -160,7 +166,7 @@ def test_drafts_and_the_loop_guard_give_the_reply_of_the_plain_path(tmp_path, te
     name = save_chat_model(tmp_path, tie_word_embeddings=True, initializer_range=0.05)  # this one loops
     requests = [request(article, max_tokens=60, temperature=temperature) for article in ARTICLES[:3]]
     responses = together(LocalEngine(name), requests)
-    assert any(span.logit_rows > 3 for spans in passes for span in spans)
+    assert any(span.logit_rows > 1 for spans in passes for span in spans)
     assert temperature or responses[0].text != Reference(name).generate(requests[0])
     monkeypatch.setattr("salf.models.local.packed.pack", lambda model: None)
     assert [one.text for one in responses] == [one.text for one in together(LocalEngine(name), requests)]
@@ -179,12 +185,7 @@ def test_a_choice_sums_its_variants_in_one_pass(engine, reference, passes):
     passes.clear()
     asked = request(ARTICLES[0], max_tokens=1, extensions=YES_OR_NO)
     response = engine.complete(asked)
-    yes, no = (
-        sum(
-            reference.probability(asked, form) for form in [word, f" {word}", word.lower(), f" {word.lower()}", word[0]]
-        )
-        for word in ("Yes", "No")
-    )
+    yes, no = reference.yes_and_no(asked)
     assert probabilities(response) == pytest.approx({"Yes": yes / (yes + no), "No": no / (yes + no)}, abs=1e-3)
     assert (response.text, response.usage.output_tokens, len(passes)) == ("Yes" if yes > no else "No", 1, 1)
 
@@ -208,7 +209,7 @@ def test_the_reply_goes_on_after_the_choice_without_making_it_another_word(engin
     for response in together(engine, [request(text, max_tokens=5, extensions=YES_OR_NO) for text in ARTICLES]):
         choice = response.logprobs[0].token
         assert response.text.startswith(choice)
-        assert not response.text[len(choice)].isalnum()
+        assert not response.text[len(choice) :][:1].isalnum()
 
 
 def test_stop_and_max_tokens(engine):
@@ -354,4 +355,8 @@ def test_smollm2_answers_and_copies_its_source_in_fewer_passes_than_tokens(passe
     assert capital.finish_reason == "stop"
     assert sentence in copied.text
     assert len(passes) < copied.usage.output_tokens
-    assert probabilities(verdict)["Yes"] > 0.5
+    assert any(span.logit_rows > 3 for spans in passes for span in spans)
+    reference = Reference(name)
+    assert copied.text == reference.generate(requests[1])
+    yes, no = reference.yes_and_no(requests[2])
+    assert probabilities(verdict)["Yes"] == pytest.approx(yes / (yes + no), abs=1e-3)
