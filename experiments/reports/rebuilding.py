@@ -21,9 +21,7 @@ def rebuild_report(folder: Path) -> tuple[str, Path]:
     """The run's kind and its page."""
     result = folder / _RESULT_FILE
     if not result.is_file():
-        raise InputError(
-            f"{folder} holds no finished run: give the --out folder of a compile, compare, stress or study"
-        )
+        raise InputError(f"{folder} holds no finished run: give the --out folder of compile, compare, stress or study")
     try:
         kind = _Header.model_validate_json(result.read_bytes()).kind
         return kind, import_module(f"salf.experiments.{_PACKAGES[kind]}.report").write_report(folder)

@@ -6,7 +6,7 @@ from typing import Any
 
 def shown_settings(config: Mapping[str, Any]) -> dict[str, str]:
     """Flat and as text, without unset values or endpoints: an endpoint's address can hold a key."""
-    shown = {}
+    shown: dict[str, str] = {}
     for name, value in config.items():
         if value is None or "api_base" in name or "api_key" in name:
             continue

@@ -58,7 +58,6 @@ def plan_compile(record: CompileRecord, folder: Path, *, finished: bool) -> Plan
         children=children,
         registry=[_prompt(record, role, finished) for role in roles],
         artifacts=[REPORT_FILE, RECORD_FILE],
-        has_detector=True,
     )
 
 

@@ -51,4 +51,3 @@ class Plan(ChildRun):
     registry: list[Prompt] = []
     artifacts: list[str] = []
     """Files, relative to the folder."""
-    has_detector: bool = False

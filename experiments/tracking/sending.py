@@ -21,10 +21,6 @@ _MLFLOW_DEFAULTS = {
     # MLflow's own are 7 retries of 120 s each. A retried write could also be applied twice.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
-    "MLFLOW_RECORD_ENV_VARS_IN_MODEL_LOGGING": "false",
-    # It would copy the lock file of whichever project the working directory holds.
-    "MLFLOW_UV_AUTO_DETECT": "false",
-    "MLFLOW_LOG_UV_FILES": "false",
 }
 
 

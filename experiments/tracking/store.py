@@ -25,7 +25,8 @@ class TrackingFolder:
         self.lock = self.path / "lock"
         self.database = self.path / "mlflow.db"
         self.artifacts = self.path / "artifacts"
-        self.embedded_uri = f"sqlite:///{self.database}"
+        # SQLAlchemy would read these two characters as parts of a URL, and open a file outside the folder.
+        self.embedded_uri = "sqlite:///" + str(self.database).replace("%", "%25").replace("?", "%3F")
 
     @property
     def uri(self) -> str:

@@ -18,6 +18,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.utils import validation as limits
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
+from salf.experiments.tracking.logged_model import sync_model
 from salf.experiments.tracking.plan import ChildRun, Metrics, Plan
 from salf.experiments.tracking.registry import Versions, all_pages, sync_prompt
 from salf.experiments.tracking.store import EXPERIMENT, TrackingFolder
@@ -55,6 +56,7 @@ def sync(plan: Plan, place: TrackingFolder, uri: str) -> None:
             # The folder may be someone else's, and must not get other files uploaded.
             if path.is_file() and path.is_relative_to(place.run_folder):
                 client.log_artifact(parent_id, str(path))
+        sync_model(client, parent, place.run_folder / "detector")
         if parent.info.status != "FINISHED":
             client.set_terminated(parent_id)
 
