@@ -6,7 +6,7 @@ import dspy
 
 from salf.errors import BudgetReached, InputError, Unanswered
 from salf.models.adapter import ArticleFirstAdapter, UnusableReply
-from salf.models.metered import MeteredLM
+from salf.models.metered import MeteredLM, as_metered
 from salf.models.options import Role
 from salf.models.roles import active_models
 
@@ -40,3 +40,10 @@ def role_lm(role: Role, predictor: dspy.Predict | None = None) -> dspy.BaseLM:
     if ambient is None and not (predictor and predictor.lm):
         raise InputError('no model is configured: call dspy.configure(lm=salf.language_model("...")) first')
     return ambient
+
+
+def tokens_requested() -> dict[str, int]:
+    """So far, by role: on the active models, or else on DSPy's configured one."""
+    if models := active_models():
+        return models.meter.by_role()
+    return dict(as_metered(dspy.settings.lm).engine.meter.by_role()) if dspy.settings.lm else {}

@@ -25,6 +25,7 @@ from salf.models.meter import Charge, Meter
 DEFAULT_OUTPUT_TOKENS = 1024
 
 _rollout: ContextVar[Any] = ContextVar("rollout", default=None)
+_tallies: ContextVar[tuple[list[int], ...]] = ContextVar("tallies", default=())
 _same_request: WeakValueDictionary[str, Any] = WeakValueDictionary()
 _same_request_lock = threading.Lock()
 
@@ -53,6 +54,17 @@ def unstoppable_halts() -> Iterator[None]:
             yield
     except Halt as halt:
         raise halt.cause from None
+
+
+@contextmanager
+def tallying() -> Iterator[list[int]]:
+    """The tokens of each call made inside, whatever other threads are asking meanwhile."""
+    calls: list[int] = []
+    token = _tallies.set((*_tallies.get(), calls))
+    try:
+        yield calls
+    finally:
+        _tallies.reset(token)
 
 
 @dataclass
@@ -148,6 +160,8 @@ class Line:
 
     def _count(self, used: Charge, *, paid: bool, replayed: bool = False) -> None:
         self.meter.count(self.role, used, paid=paid, replayed=replayed)
+        for tally in _tallies.get():
+            tally.append(used.tokens)
         if self.allowance:
             self.allowance.count(self.role, used, paid=paid)
 

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, NonNegativeFloat, field_validator
 
 from salf.settings import Settings
 
@@ -40,7 +40,7 @@ class ModelOptions(Settings):
     teacher_api_key_env: str | None = None
     max_tokens: int | None = Field(default=None, gt=0, description="cap on tokens requested, cached or not")
     max_cost: float | None = Field(default=None, gt=0, description="cap on US dollars paid")
-    prices: dict[str, tuple[float, float]] = {}
+    prices: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]] = Field(default_factory=dict)
     """By model name: dollars per million input and output tokens, where DSPy's price table lacks or lags them."""
     thinking_tokens: int | None = Field(
         default=None, ge=0, description="extra output tokens per call for a hosted model that thinks before it answers"

@@ -37,7 +37,7 @@ class Models:
         engines = {endpoint: _engine(endpoint, options) for endpoint in in_use}
         self.prices = {endpoint.model: _price(endpoint, options) for endpoint in in_use}
         max_tokens, max_cost = self._caps(default_cap)
-        self._journal = Journal(journal_folder) if journal_folder and in_use else None
+        self._journal = Journal(journal_folder) if journal_folder else None
         self.meter = Meter(max_tokens, max_cost, self._journal.spent() if self._journal else None)
         slots = threading.Semaphore(options.concurrency)
         self._lms: dict[Role, MeteredLM] = {}
@@ -66,6 +66,24 @@ class Models:
         if role not in self._lms:
             raise InputError(f"this needs a model for the {role} role, but it is 'none': give --model")
         return self._lms[role]
+
+    def lines(self) -> dict[Role, Line]:
+        return {role: lm.engine for role, lm in self._lms.items()}
+
+    def with_detector(self, model: str) -> "Models":
+        """The same run, budget and journal, with another model in the detector's role."""
+        # The teacher's rules for sharing the main model's server and key suit any further model.
+        further = {"teacher_model": model, "teacher_api_base": None, "teacher_api_key_env": None}
+        endpoint = self.options.model_copy(update=further).endpoint("teacher")
+        other = Models(self.options.model_copy(update=endpoint._asdict()))
+        self.prices.update(other.prices)
+        if self.options.max_tokens is None and self.options.max_cost is None:
+            self.meter.max_tokens = self.meter.max_tokens or other.meter.max_tokens
+            self.meter.max_cost = self.meter.max_cost or other.meter.max_cost
+        line = replace(other.lines()["detector"], meter=self.meter, journal=self._journal)
+        part = copy.copy(self)
+        part._lms = {**self._lms, "detector": MeteredLM(model, line)}
+        return part
 
     def allowing(self, max_tokens: int | None) -> "Models":
         """The same models for one part of a run. Its `meter` counts that part alone; the run's caps hold too."""

@@ -1,6 +1,6 @@
 """The default detector: a screen settles the clear items, and a model reads those where that was shown to pay."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import dspy
@@ -15,6 +15,7 @@ from salf.programs.verdicts import decided, unanswered
 from salf.text import clean, count_words
 
 Stage = Literal["model", "debate"]
+Consult = Callable[[str, Stage], dspy.Prediction]
 
 
 class Route(BaseModel):
@@ -48,17 +49,20 @@ class Cascade(Detector):
     def forward(self, text: str) -> dspy.Prediction:
         return self.judge_many([text])[0]
 
-    def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
+    def judge_many(self, texts: Sequence[str], consult: Consult | None = None) -> list[dspy.Prediction]:
+        """`consult` stands in for the debate, for a caller that remembers what it already said."""
         if self.screen is None:
             raise InputError("this cascade has no screen yet: compile it first")
         texts = [clean(text) for text in texts]
         readings = self.screen.read(texts)
+        pairs = zip(texts, readings, strict=True)
+        ask = consult or (lambda text, stage: self.debate(text=text, transcript=None if stage == "debate" else ""))
         if not self.routes:
-            return [self._conclude(text, reading) for text, reading in zip(texts, readings, strict=True)]
+            return [self._conclude(*pair, ask) for pair in pairs]
         with self._own_models():
-            return parallel_map(lambda pair: self._conclude(*pair), zip(texts, readings, strict=True), "Judging")
+            return parallel_map(lambda pair: self._conclude(*pair, ask), pairs, "Judging")
 
-    def _conclude(self, text: str, reading: Reading) -> dspy.Prediction:
+    def _conclude(self, text: str, reading: Reading, consult: Consult) -> dspy.Prediction:
         fields: dict[str, Any] = {"words_read": reading.words_read, "words": count_words(text)}
         if not text:
             return unanswered("empty", **fields)
@@ -66,8 +70,8 @@ class Cascade(Detector):
         doubts = [reading.unfamiliar] if reading.unfamiliar else []
         fields |= {"stage": "screen", "phrases": _phrases(reading), "reason": _reason(reading)}
         if route := next((route for route in self.routes if route.low <= score <= route.high), None):
-            opinion = self.debate(text=text, transcript=None if route.stage == "debate" else "")
-            fields["model_status"] = opinion.status
+            opinion = consult(text, route.stage)
+            fields |= {"model_status": opinion.status, "tokens": opinion.get("tokens", 0)}
             if opinion.label is None:
                 doubts.append(f"the model gave no usable answer ({opinion.status})")
             else:

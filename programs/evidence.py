@@ -72,8 +72,10 @@ class Evidence:
     def __deepcopy__(self, memo: object) -> "Evidence":
         return self
 
-    def note_rewrite(self, rewrite: str, original: str) -> None:
-        self._originals[rewrite] = self._originals.get(original, original)
+    def note_rewrites(self, items: Sequence[Item]) -> None:
+        """Learn which of `items` are rewrites of which others."""
+        texts = {item.id: item.text for item in items}
+        self._originals.update({item.text: texts[item.source] for item in items if item.source_id in texts})
 
     def search(self, text: str) -> Passages:
         query = _opening_terms(text)

@@ -28,13 +28,18 @@ def load(folder: str | Path, **options: Any) -> dspy.Module:
 
 
 def open_detector(
-    folder: str | Path, options: ModelOptions, *, default_cap: bool = True
+    folder: str | Path, options: ModelOptions, *, default_cap: bool = True, stage: str | None = None
 ) -> tuple[dspy.Module, list[Models]]:
-    """The detector or router in `folder`, and the models that it is bound to (none, if it calls none)."""
+    """The detector or router in `folder`, and the models that it is bound to (none, if it calls none).
+
+    `stage` picks the `screen` or the `debate` of a cascade, to use alone.
+    """
     bound: dict[str, Models] = {}
 
     def open_one(home: str | Path) -> Detector:
         detector, compiled_on = read_detector(home)
+        if stage:
+            detector = _stage_of(detector, stage, compiled_on)
         if name := _model_for(detector, compiled_on, options):
             if name not in bound:
                 if bound and (options.max_tokens or options.max_cost):
@@ -48,6 +53,13 @@ def open_detector(
 
         return load_router(Path(folder), open_one), list(bound.values())
     return open_one(folder), list(bound.values())
+
+
+def _stage_of(detector: Detector, stage: str, compiled_on: str | None) -> Detector:
+    if not isinstance(detector, Cascade) or (stage == "debate" and compiled_on == "none"):
+        raise InputError(f"this detector has no separate {stage} stage")
+    detector.routes = []
+    return detector.debate if stage == "debate" else detector
 
 
 def _model_for(detector: Detector, compiled_on: str | None, options: ModelOptions) -> str | None:

@@ -35,7 +35,7 @@ class Compare(dspy.Signature):
 
 
 class Rewriter(dspy.Module):
-    """`rewriter(text=...)` gives `rewrite` (empty unless `status` is ok) and the `original` excerpt that it restyles."""
+    """`rewriter(text=...)` gives `rewrite` (empty unless `status` is ok) and the `original` excerpt."""
 
     def __init__(self, instructions: str | None = None, read_words: int = DEFAULT_READ_WORDS) -> None:
         super().__init__()

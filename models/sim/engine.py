@@ -63,6 +63,7 @@ def _field(prompt: SimPrompt, name: str) -> str:
         "similarity": writer.similarity,
         "argument": judge.argument,
         "transcript": judge.debate,
+        "verdicts": judge.packet,
         "rules": teacher.rules,
         "weaknesses": teacher.weaknesses,
         "changes": teacher.changes,

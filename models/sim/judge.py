@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from salf.models.sim.prompt import SimPrompt, chance, noise, quote, quoted, vocabulary
@@ -43,6 +44,12 @@ def argument(prompt: SimPrompt) -> str:
 def debate(prompt: SimPrompt) -> str:
     speakers = re.findall(r"^\[(.+?)\] (.*?)(?=^\[|\Z)", prompt.inputs.get("speakers", ""), re.S | re.M)
     return "\n".join(f"[{name}] {_turn(brief, prompt.inputs.get('text', ''))}" for name, brief in speakers)
+
+
+def packet(prompt: SimPrompt) -> str:
+    stories = re.findall(r"^(\d+)\. (.*)", prompt.inputs.get("stories", ""), re.M)
+    alone = {number: replace(prompt, inputs={"text": text}) for number, text in stories}
+    return "\n".join(f"{n}. {'fake' if _score(one) > 0 else 'real'}: {reason(one)}" for n, one in alone.items())
 
 
 def _score(prompt: SimPrompt) -> float:

@@ -18,7 +18,7 @@ def rules(prompt: SimPrompt) -> str:
 
 def instructions(prompt: SimPrompt) -> str:
     """The instructions that it was shown, with what it was told or found added."""
-    named = [text for name, text in prompt.inputs.items() if "instruction" in name]
+    named = [text for name, text in prompt.inputs.items() if re.search("instruction|prompt", name)]
     current = named[0] if named else next(iter(_CURRENT.findall(prompt.question)), "Judge the text.")
     if advice := prompt.inputs.get("changes"):
         return f"{current}\n{advice}"
@@ -38,7 +38,7 @@ def changes(prompt: SimPrompt) -> str:
 
 
 def strategy(prompt: SimPrompt) -> str:
-    avoided = quoted(prompt.inputs.get("instructions", ""))
+    avoided = quoted(prompt.inputs.get("prompt", ""))
     return f"The rewriter hides {quote(avoided)}." if avoided else "The rewriter varies the wording."
 
 

@@ -5,11 +5,12 @@ import re
 from salf.models.sim.prompt import SimPrompt, quoted, vocabulary
 from salf.text import is_unspaced
 
-_SWAPS = {"the": "this", "a": "one", "and": "plus", "but": "yet", "said": "stated", "also": "too", "about": "around"}
+_DROPPED = {"the", "a", "an"}
+_SWAPS = {"and": "plus", "but": "yet", "said": "stated", "also": "too", "about": "around"}
 
 
 def rewrite(prompt: SimPrompt) -> str:
-    """Swaps small words, adds a filler now and then, and disguises the terms that it was told to avoid."""
+    """Swaps or drops small words, adds a filler now and then, and disguises the terms that it was told to avoid."""
     text = prompt.inputs.get("text", "")
     unspaced = is_unspaced(text)
     for term in quoted(prompt.instructions):
@@ -18,7 +19,7 @@ def rewrite(prompt: SimPrompt) -> str:
         text = re.sub(re.escape(term) if unspaced else rf"\b{re.escape(term)}\b", lambda _, new=disguise: new, text)  # type: ignore[misc]
     if unspaced:
         return re.sub(r"([一-鿿]{6})", r"\1也", text)
-    words = [_SWAPS.get(word, word) for word in text.split()]
+    words = [_SWAPS.get(word, word) for word in text.split() if word not in _DROPPED]
     return " ".join(f"{word} indeed" if index % 7 == 4 else word for index, word in enumerate(words))
 
 

@@ -1,0 +1,71 @@
+"""Stands the simulated model in for real ones, and counts what the real ones would have used."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from dspy.lm15 import Message, Request, Response, Usage
+
+from salf.models.hosted import HostedEngine
+from salf.models.metered import InProcessEngine
+from salf.models.roles import Models
+from salf.models.sim.engine import TOKENS_PER_WORD, SimEngine
+
+# The share of its room that a real model fills with free text. The simulated one is much briefer.
+_FILLED = {"transcript": 0.85, "argument": 0.85, "weaknesses": 0.7, "changes": 0.7}
+_FILLER = " and so on"
+_HOSTED_SECONDS_PER_CALL = 0.6
+_HOSTED_TOKENS_WRITTEN_PER_SECOND = 60
+_HOSTED_SLOTS_BUSY = 0.5
+# For a billion parameters on two processor cores, writing in batches.
+_LOCAL_SECONDS_PER_TOKEN = {"read": 0.011, "written": 0.05}
+
+
+class StandIn:
+    sees_images = True
+
+    def __init__(self, real: InProcessEngine | HostedEngine) -> None:
+        self._sim = SimEngine()
+        self._is_real = not isinstance(real, SimEngine)
+        self._counter = self._sim if isinstance(real, HostedEngine) else real
+        self.used: Counter[str] = Counter()
+
+    def count_tokens(self, request: Request) -> int:
+        return self._counter.count_tokens(request)
+
+    def complete(self, request: Request) -> Response:
+        response = self._sim.complete(request)
+        text, written = response.text, response.usage.output_tokens
+        field = next(iter((request.config.extensions or {}).get("reply", {})), "")
+        if self._is_real and (missing := int(_FILLED.get(field, 0) * request.config.max_tokens) - written) > 0:
+            text, written = text + _FILLER * int(missing / TOKENS_PER_WORD / 3), written + missing
+        usage = Usage(input_tokens=self.count_tokens(request), output_tokens=written)
+        self.used.update(calls=1, read=usage.input_tokens, written=written)
+        return replace(response, message=Message.assistant(text), usage=usage)
+
+
+class Rehearsal:
+    def __init__(self, models: Models) -> None:
+        self.models = models
+        self._stand_ins = {role: StandIn(line.engine) for role, line in models.lines().items()}
+        for role, line in models.lines().items():
+            line.engine = self._stand_ins[role]
+
+    def seconds(self) -> float:
+        """A rough figure: speeds differ several times over between servers and between machines."""
+        total = 0.0
+        for role, stand_in in self._stand_ins.items():
+            endpoint, used = self.models.endpoints[role], stand_in.used
+            if endpoint.is_hosted:
+                waiting = used["calls"] * _HOSTED_SECONDS_PER_CALL + used["written"] / _HOSTED_TOKENS_WRITTEN_PER_SECOND
+                total += waiting / max(1, _HOSTED_SLOTS_BUSY * self.models.options.concurrency)
+            elif endpoint.model == "sim":
+                total += used["calls"] / 500
+            else:
+                total += _billions(endpoint.model) * sum(used[k] * each for k, each in _LOCAL_SECONDS_PER_TOKEN.items())
+        return total
+
+
+def _billions(name: str) -> float:
+    size = re.search(r"(\d+(?:\.\d+)?)([MB])\b", name, re.I)
+    return float(size[1]) / (1000 if size[2] in "Mm" else 1) if size else 1.0

@@ -1,0 +1,45 @@
+"""What every step of an optimization shares."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+
+from salf.models.asking import tokens_requested
+from salf.optimizers.events import Listener, Notice, PromptTried, Side
+from salf.optimizers.examiner import Examiner
+from salf.optimizers.settings import GameSettings
+from salf.programs.fidelity.gate import FidelityGate
+from salf.programs.prompts import instructions_of
+
+Keep = Callable[[dspy.Module], None]
+"""A step hands over each better program as soon as it has it, so that a budget stop loses none."""
+
+
+@dataclass
+class Game:
+    settings: GameSettings = field(default_factory=GameSettings)
+    listener: Listener = lambda event: None
+    gate: FidelityGate = field(default_factory=FidelityGate)
+    examiner: Examiner = field(default_factory=Examiner)
+    round: int = 0
+    studied: set[str] = field(default_factory=set)
+    """The sources of the items that the teacher has seen, which can no longer count as held out."""
+
+    def seed(self, *about: object) -> int:
+        """A seed that depends on the run's seed, the round and `about` alone."""
+        return random.Random(repr((self.settings.seed, self.round, about))).randrange(2**31)
+
+    def notice(self, message: str) -> None:
+        self.listener(Notice(message=message))
+
+    def tried(self, side: Side, before: dspy.Module | None, after: dspy.Module, **details: Any) -> None:
+        """Announce each role whose instructions differ between `before` (None for the start) and `after`."""
+        parents = instructions_of(before) if before else {}
+        tokens = sum(tokens_requested().values())
+        for role, text in instructions_of(after).items():
+            if text != parents.get(role):
+                known = {"round": self.round, "side": side, "role": role, "text": text, "tokens": tokens}
+                self.listener(PromptTried(**known, parent=parents.get(role), **details))

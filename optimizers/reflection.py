@@ -1,0 +1,56 @@
+"""Asks the teacher for a few general rules that would mend a cluster of errors."""
+
+import re
+from collections.abc import Sequence
+
+import dspy
+
+from salf.data.items import Item
+from salf.errors import Unanswered
+from salf.models.asking import ask
+from salf.models.replies import is_refusal
+from salf.text import count_words, excerpt, terms
+
+EXAMPLE_WORDS = 100
+MAX_RULE_WORDS = 40
+RULES_PER_REFLECTION = 3
+_COPIED_RUN = 6
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]|rule \d*:)\s*", re.I)
+_INNER_CAPITAL = re.compile(r"(?<=[a-z,] )[\"“']?([A-Z][a-z]+)")
+
+
+class ProposeRules(dspy.Signature):
+    """A detector that follows these instructions did badly on these items. Write up to three new rules that tell
+    fake items from real ones. A rule must hold for other news too, however it is worded: name no person or event."""
+
+    items: str = dspy.InputField()
+    prompt: str = dspy.InputField()
+    rules: str = dspy.OutputField(desc="the rules, one short sentence per line")
+
+
+_propose = dspy.Predict(ProposeRules)
+
+
+def propose_rules(instructions: str, errors: Sequence[Item], seed: int) -> list[str]:
+    shown = "\n\n".join(f"{excerpt(item.text, EXAMPLE_WORDS)}\nLabel: {item.label}" for item in errors)
+    config = {"max_tokens": 160, "temperature": 0.7, "rollout_id": seed}
+    try:
+        answer = ask(_propose, "teacher", items=shown, prompt=instructions, config=config)
+    except Unanswered:
+        return []
+    lines = [" ".join(_BULLET.sub("", line).split()) for line in answer.rules.splitlines()]
+    whole = lines[:-1] if answer.cut_off and len(lines) > 1 else lines
+    rules = [excerpt(line, MAX_RULE_WORDS) for line in whole if count_words(line) > 2 and not line.endswith(":")]
+    new = [rule for rule in dict.fromkeys(rules) if rule not in instructions and not is_refusal(rule)]
+    return new[:RULES_PER_REFLECTION]
+
+
+def copied_from(rule: str, items: Sequence[Item]) -> str | None:
+    """The name or phrase that `rule` takes from `items`. Such a rule memorises them instead of generalising."""
+    text = "\n".join(item.text for item in items)
+    for name in _INNER_CAPITAL.findall(rule):
+        if re.search(rf"\b{name}\b", text) and not re.search(rf"\b{name.lower()}\b", text):
+            return str(name)
+    words, source = terms(rule), f" {' '.join(terms(text))} "
+    runs = (" ".join(words[start : start + _COPIED_RUN]) for start in range(len(words) - _COPIED_RUN + 1))
+    return next((run for run in runs if f" {run} " in source), None)

@@ -1,0 +1,25 @@
+"""How long and how widely the adversarial teleprompter searches."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from salf.metrics.rewards import EPSILON
+from salf.settings import Settings
+
+OptimizerName = Literal["salf", "paper", "gepa", "mipro", "simba", "copro", "bootstrap"]
+OPTIMIZERS: tuple[OptimizerName, ...] = get_args(OptimizerName)
+
+
+class GameSettings(Settings):
+    optimizer: OptimizerName = Field(default="salf", description=f"one of {', '.join(OPTIMIZERS)}")
+    rounds: int = Field(default=3, ge=1, description="the most rounds of attack and defence")
+    batch_items: int = Field(default=24, ge=2, description="training items rewritten and studied in a round")
+    val_items: int = Field(default=64, ge=4, description="held-out items on which a change must prove itself")
+    steps: int = Field(default=4, ge=1, description="attempts in a round to improve the judge's instructions")
+    max_false_alarms: float | None = Field(
+        default=None, gt=0, lt=1, description="the share of real items that may be called fake, such as 0.05"
+    )
+    verdict_tokens: int = Field(default=850, ge=0, description="the most that a cascade may spend on an average item")
+    epsilon: float = Field(default=EPSILON, description="stop when neither reward rose by more than this")
+    seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")

@@ -1,0 +1,3 @@
+from salf.cli import main
+
+raise SystemExit(main())
