@@ -1,0 +1,111 @@
+"""A study's page, built from its stored record alone."""
+
+from pathlib import Path
+
+from salf.experiments.reports.page import (
+    Block,
+    Caution,
+    Cell,
+    Collapsible,
+    Command,
+    Headline,
+    Paragraph,
+    Quote,
+    Section,
+    Table,
+    write_page,
+)
+from salf.experiments.study import report_items, report_raters, report_tests
+from salf.experiments.study.record import Analysis, Routing, StudyRecord
+
+_MOST_HEADLINE_FIGURES = 6
+
+
+def write_report(folder: Path) -> Path:
+    record = StudyRecord.read(folder)
+    found = record.analysis
+    blocks: list[Block] = [_headline(record), *map(Caution, _cautions(record))]
+    if found.sources:
+        blocks += [
+            Section("Router", _routing(record.routing) if record.routing else []),
+            Section("Sources", report_raters.sources(found)),
+            Section("Raters", report_raters.raters(found)),
+            Section("Tests", report_tests.tests(found.statistics)),
+            *(Section(one.title, report_items.breakdown(one, found.task)) for one in found.breakdowns),
+            Section("Strategies used together", report_items.strategy_counts(found.strategy_counts)),
+            Section("Indicator phrases", report_items.indicators(found.indicators)),
+            Section("Starting rules", _rules(found)),
+            Section("Absent, and why", [Paragraph(line) for line in found.absent]),
+        ]
+    return write_page(folder, "Meaning check" if found.task == "meaning" else "Detection study", blocks)
+
+
+def summary(record: StudyRecord) -> str:
+    """The finding, in a sentence or two."""
+    sources = record.analysis.sources
+    if record.routing:
+        gain, rival = record.routing.gain, record.routing.best_single
+        outcome = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "does not clearly beat"
+        return (
+            f"The router {outcome} the best single detector ({rival}) on the test items: "
+            f"macro-F1 {gain.value:+.3f} ({gain.low:+.3f} to {gain.high:+.3f})."
+        )
+    if not sources:
+        return "The budget ran out before any item was rated."
+    total = sum(source.overall.n for source in sources)
+    if record.analysis.task == "meaning":
+        share = sum(source.overall.n * source.overall.rate.value for source in sources) / total
+        return f"The meaning survived, according to {share:.0%} of {total:,} answers."
+    worst, *_, best = sorted([sources[0], *sources], key=lambda source: source.overall.rate.value)
+    if len(sources) == 1:
+        return f"{best.overall.rate.value:.0%} of {total:,} verdicts were right."
+    return (
+        f"Over {total:,} verdicts from {len(sources)} sources, accuracy runs from {worst.overall.rate.value:.0%} "
+        f"({worst.source}) to {best.overall.rate.value:.0%} ({best.source})."
+    )
+
+
+def _headline(record: StudyRecord) -> Headline:
+    ranked = sorted(record.analysis.sources, key=lambda source: -source.overall.rate.value)
+    measure = "Meaning kept" if record.analysis.task == "meaning" else "Accuracy"
+    figures: dict[str, Cell] = {f"{measure}: {source.source}": source.overall.rate for source in ranked}
+    if record.routing:
+        figures = {f"Macro-F1: {name}": score for name, score in record.routing.test_macro_f1.items()}
+    return Headline(summary(record), figures if len(figures) <= _MOST_HEADLINE_FIGURES else {})
+
+
+def _cautions(record: StudyRecord) -> list[str]:
+    simulated = ["Simulated: what the sim model says is no evidence of accuracy."] if record.simulated else []
+    return [*simulated, *record.notices]
+
+
+def _routing(routing: Routing) -> list[Block]:
+    names = list(routing.routes[0].accuracies)
+    rows: list[list[Cell]] = [
+        [route.topic, route.items, *route.accuracies.values(), route.detector, route.reason] for route in routing.routes
+    ]
+    topics = "" if routing.topic_accuracy is None else f", rightly for {routing.topic_accuracy:.0%} of the test items"
+    return [
+        Paragraph(
+            f"The router predicts each text's topic{topics}, and passes the text to that topic's detector. "
+            "The sections below are about the test items."
+        ),
+        Table(
+            ["Predicted topic", "Items", *names, "Goes to", "Why"],
+            rows,
+            "Accuracy on the validation items, from which the routes were chosen.",
+        ),
+    ]
+
+
+def _rules(found: Analysis) -> list[Block]:
+    if not found.rules:
+        return []
+    return [
+        Paragraph(
+            "From the fakes that most verdicts missed. Read them before use: a phrase can belong to this set's "
+            "subjects, or to the model that wrote its fakes. Do not test the detector on the items of this study."
+        ),
+        Collapsible("rules.txt", [Quote("\n".join(found.rules))], open=True),
+        Command("salf compile DATA --out DETECTOR --rules rules.txt"),
+    ]
