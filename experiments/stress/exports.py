@@ -1,0 +1,61 @@
+"""The files that a stress test leaves for `salf compile` and `salf study`."""
+
+import json
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from salf.data.options import ReadOptions
+from salf.experiments.stress.config import StressConfig
+from salf.files import write_atomically
+from salf.optimizers.attack import Attack, balanced_valid
+
+REWRITES_FILE = "rewrites.jsonl"
+JUDGING_FILE = "judging.jsonl"
+MEANING_FILE = "meaning.jsonl"
+
+
+def save_rewrites(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
+    """Every attack's valid rewrites, as many of each class. Returns their number."""
+    items = {item.id: item for attacks in made for item in balanced_valid(attacks)}
+    rows = (
+        {"id": item.id, "text": item.text, "label": item.label, "source_id": item.source_id, "synthetic": True}
+        for item in items.values()
+    )
+    _write(folder / REWRITES_FILE, rows)
+    return len(items)
+
+
+def save_tasks(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
+    """The two tasks for people, from each item's last valid rewrite. Returns the number of pairs."""
+    judging, meaning = [], []
+    for one in {one.item.id: one for attacks in made for one in attacks if one.valid}.values():
+        label = one.item.label
+        rewrite = {
+            "id": one.as_item().id,
+            "text": one.text,
+            "label": label,
+            "source_id": one.item.id,
+            "synthetic": True,
+        }
+        judging.append(
+            {"id": one.item.id, "text": one.original, "label": label, "version": "original", "synthetic": False}
+        )
+        judging.append({**rewrite, "version": "rewrite"})
+        meaning.append({**rewrite, "original": one.original})
+    _write(folder / JUDGING_FILE, judging)
+    _write(folder / MEANING_FILE, meaning)
+    return len(meaning)
+
+
+def hardening_command(config: StressConfig) -> str:
+    words = ["salf", "compile", config.data, "--rewrites", str(config.out / REWRITES_FILE)]
+    for name in ("model", *ReadOptions.model_fields):
+        if value := getattr(config, name):
+            words += [f"--{name.replace('_', '-')}", value]
+    return shlex.join([*words, "--out", f"{config.out.resolve() if not config.out.name else config.out}-hardened"])
+
+
+def _write(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace"))

@@ -1,0 +1,146 @@
+"""Detectors that are not ours, each reduced to a function from texts to one answer per text."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import dspy
+import numpy as np
+
+from salf.data.labels import Labels
+from salf.data.options import ReadOptions
+from salf.errors import InputError, SalfError, require_extra
+from salf.programs.verdicts import judge_all, unanswered, verdict
+
+Judge = Callable[[Sequence[str]], list[dspy.Prediction]]
+
+_BATCH = 8
+_MOST_TOKENS = 512
+
+
+def from_probability(p_fake: float) -> dspy.Prediction:
+    if not 0 <= p_fake <= 1:
+        return unanswered("unparsable")
+    return verdict(label="fake" if p_fake >= 0.5 else "real", p_fake=float(p_fake))
+
+
+def read_answer(answer: Any, fake_label: str | None) -> dspy.Prediction:
+    """A label, a probability of fake, or a record with `label` or `p_fake`. None stands for no answer."""
+    if isinstance(answer, Mapping | dspy.Prediction):
+        found = read_answer(answer.get("label") if "label" in answer else answer.get("p_fake"), fake_label)
+        found.reason = str(answer.get("reason") or "")
+        return found
+    answer = answer.item() if isinstance(answer, np.generic) else answer
+    if answer is None:
+        return unanswered("unparsable")
+    if isinstance(answer, float) and fake_label is None:
+        return from_probability(answer)
+    if isinstance(answer, str | int | float):
+        if label := Labels(ReadOptions(fake_label=fake_label), None, [answer]).meaning(answer):
+            return verdict(label=label)
+        if isinstance(answer, str) and not answer.strip()[-1:].isdigit():
+            return unanswered("unparsable")
+    raise InputError(
+        f"it answered {str(answer)[:40]!r}: it must give fake or real, or the probability of fake as a float; "
+        "for other labels, end the target with # and the one that means fake, as in #1"
+    )
+
+
+def python_judge(reference: str, fake_label: str | None) -> Judge:
+    """`module:name` or `file.py:name`: a DSPy module, or any callable that takes one text."""
+    home, _, name = reference.rpartition(":")
+    # As `python -m` would; a console script does not look in the working folder.
+    if (folder := str(Path(home).resolve().parent if home.endswith(".py") else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        names = runpy.run_path(home) if home.endswith(".py") else vars(importlib.import_module(home))
+        first, *rest = name.split(".")
+        function = reduce(getattr, rest, names[first])
+    except KeyError as error:
+        raise InputError(f"{home} has no {error}") from None
+    except Exception as error:
+        raise InputError(f"it cannot be imported ({type(error).__name__}: {error})") from None
+    if not callable(function):
+        raise InputError(f"{name} is not callable")
+    if isinstance(function, dspy.Module):
+        return lambda texts: judge_all(function, texts)
+    # One at a time: a user's function need not be safe in threads.
+    return lambda texts: [read_answer(_calling(function, text), fake_label) for text in texts]
+
+
+def classifier_judge(name: str, fake_label: str | None) -> Judge:
+    """A Hugging Face sequence classifier, from the hub or a folder."""
+    require_extra("local", "torch", "a Hugging Face classifier")
+    import torch
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    from salf.programs.baselines.pretrained import loading
+
+    with loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        model, report = AutoModelForSequenceClassification.from_pretrained(
+            name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+        )
+    if report["missing_keys"]:
+        raise InputError("it has no trained classification head, so its verdicts would be random")
+    classes = [model.config.id2label[index] for index in range(model.config.num_labels)]
+    labels = Labels(ReadOptions(fake_label=fake_label), None, classes)
+    fake = [index for index, each in enumerate(classes) if labels.meaning(each) == "fake"]
+    if not fake:
+        raise InputError(
+            f"its classes are {', '.join(classes)}: end the target with # and the one that means fake, "
+            f"as in #{classes[-1]}"
+        )
+    most = min(_MOST_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", _MOST_TOKENS))
+
+    def judge(texts: Sequence[str]) -> list[dspy.Prediction]:
+        p_fake: list[float] = []
+        size = _BATCH if tokenizer.pad_token else 1
+        for start in range(0, len(texts), size):
+            batch = list(texts[start : start + size])
+            with torch.inference_mode():
+                logits = model(
+                    **tokenizer(batch, truncation=True, max_length=most, padding=size > 1, return_tensors="pt")
+                ).logits
+            shares = logits.sigmoid() if len(classes) == 1 else logits.softmax(-1)
+            p_fake += shares[:, fake].sum(-1).clamp(max=1).tolist()
+        return [from_probability(p) for p in p_fake]
+
+    return judge
+
+
+def mlflow_judge(uri: str, fake_label: str | None) -> Judge:
+    """An MLflow model, given a table with one column of texts, or a list of them if its signature names no column."""
+    import mlflow.pyfunc
+    import pandas as pd
+
+    try:
+        model = mlflow.pyfunc.load_model(uri)
+    except Exception as error:
+        raise InputError(f"MLflow cannot load it ({str(error).strip().partition(chr(10))[0]})") from None
+    schema = model.metadata.get_input_schema()
+    column = schema.input_names()[0] if schema and schema.has_input_names() else None
+
+    def judge(texts: Sequence[str]) -> list[dspy.Prediction]:
+        answers = _calling(model.predict, pd.DataFrame({column: texts}) if column else list(texts))
+        if isinstance(answers, pd.DataFrame):
+            answers = answers.iloc[:, 0] if answers.shape[1] == 1 else answers.astype(object).to_dict("records")
+        if len(answers) != len(texts):
+            raise InputError(f"it gave {len(answers)} answers for {len(texts)} texts")
+        return [read_answer(answer, fake_label) for answer in answers]
+
+    return judge
+
+
+def _calling(function: Callable[[Any], Any], argument: Any) -> Any:
+    """A crash in someone else's detector is an outage, never a wrong verdict."""
+    try:
+        return function(argument)
+    except SalfError:
+        raise
+    except Exception as error:
+        raise SalfError(f"it failed with {type(error).__name__}: {error}") from error
