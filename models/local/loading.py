@@ -23,7 +23,7 @@ def _explained(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def _no_loading_bar() -> Iterator[None]:
+def no_loading_bar() -> Iterator[None]:
     """Hide the bar that would cut through the command's own. Downloads keep theirs."""
     previous = transformers.logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     try:
@@ -50,7 +50,7 @@ def load_processor(name: str) -> Any:
 def load_model(name: str, sees_images: bool) -> Any:
     kind = transformers.AutoModelForImageTextToText if sees_images else transformers.AutoModelForCausalLM
     device, dtype = placement()
-    with _explained(name), _no_loading_bar():
+    with _explained(name), no_loading_bar():
         model = kind.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False)
         return model.to(device).eval().requires_grad_(False)
 
