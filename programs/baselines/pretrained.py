@@ -7,7 +7,7 @@ import transformers
 from safetensors import SafetensorError
 
 from salf.errors import InputError
-from salf.models.local.loading import _no_loading_bar
+from salf.models.local.loading import no_loading_bar
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def loading(what: str) -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
-        with _no_loading_bar():
+        with no_loading_bar():
             yield
     except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
