@@ -2,15 +2,15 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
+from salf.cli.output import say
 from salf.errors import InputError
 
 
 def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("export", help="print a detector's exact messages and parsing rule, as JSON")
+    parser = commands.add_parser("export", description="Print a detector's exact messages and parsing rule, as JSON.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a compile")
     parser.add_argument(
         "--mlflow-model",
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     export = export_detector(args.folder)
     print(json.dumps(export, ensure_ascii=False, indent=2))
     for lack in export["lacks"]:
-        print(f"Not in this export: {lack}", file=sys.stderr)
+        say(f"Not in this export: {lack}")
     return 0
 
 

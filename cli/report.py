@@ -1,13 +1,14 @@
 """`salf report`"""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import Any
 
+from salf.cli.output import say
+
 
 def add_parser(commands: Any) -> None:
-    parser = commands.add_parser("report", help="rebuild a run's HTML page and bring MLflow up to date")
+    parser = commands.add_parser("report", description="Rebuild a run's HTML page and bring MLflow up to date.")
     parser.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a run")
     parser.set_defaults(run=run)
 
@@ -19,5 +20,5 @@ def run(args: argparse.Namespace) -> int:
     kind, page = rebuild_report(args.folder)
     print(page, flush=True)
     for notice in catch_up(args.folder, kind):
-        print(notice, file=sys.stderr)
+        say(notice)
     return 0

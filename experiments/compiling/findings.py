@@ -14,6 +14,22 @@ def find_score(record: CompileRecord, program: str, items: str) -> TestScore | N
     return next((score for score in record.test if (score.program, score.items) == (program, items)), None)
 
 
+def is_cascade(record: CompileRecord) -> bool:
+    return record.config.get("detector") == "cascade"
+
+
+def comparison(record: CompileRecord) -> str:
+    """What the gain is measured against, where that is not plain. Empty otherwise."""
+    start, screen, debate = (find_score(record, program, "clean") for program in ("start", "screen", "debate"))
+    if not (start and screen and debate):
+        return ""
+    return (
+        "The start is the debate with its first prompts; the result is a cascade of a trained screen and the "
+        f"optimized debate. On clean items the screen alone scores {screen.macro_f1.value:.3f}, and optimizing took "
+        f"the debate alone from {start.macro_f1.value:.3f} to {debate.macro_f1.value:.3f}."
+    )
+
+
 def answer(record: CompileRecord) -> str:
     """Whether the result beats the start on the test items. A change counts only if its interval excludes zero."""
     results = [score for score in record.test if score.program == "result"]
@@ -42,13 +58,11 @@ def _change(gain: Interval, items: str) -> str:
 def cautions(record: CompileRecord) -> list[str]:
     found = []
     if record.simulated:
-        found.append("Simulated: the model's answers were made up by `sim`, and are no evidence of accuracy.")
-    if record.stopped == "budget":
-        found.append("The run reached its cap and kept the best detector so far. Repeat it with a higher cap to go on.")
+        found.append("Simulated: the model's answers were made up by the sim model, and are no evidence of accuracy.")
     if record.stopped == "no_valid_rewrites":
         found.append("Too few rewrites passed the fidelity gate, so the detector was optimized on the originals.")
     for score in record.test:
-        found += _score_cautions(score)
+        found += _score_cautions(score, is_cascade(record) and score.program == "result")
     if record.length_auc is not None and record.length_auc >= _TELLING_LENGTH_AUC:
         found.append(
             f"Length alone predicts the label in the training items (AUC {record.length_auc:.2f}). "
@@ -60,7 +74,7 @@ def cautions(record: CompileRecord) -> list[str]:
     return found
 
 
-def _score_cautions(score: TestScore) -> list[str]:
+def _score_cautions(score: TestScore, has_screen: bool) -> list[str]:
     if score.program == "start":
         return []
     found = []
@@ -68,7 +82,10 @@ def _score_cautions(score: TestScore) -> list[str]:
     answered = score.statuses.get("ok", 0)
     if answered < score.n:
         causes = ", ".join(f"{count} {status}" for status, count in score.statuses.items() if status != "ok" and count)
-        found.append(f"{name} left {score.items} test items unanswered ({causes}). They score as wrong.")
+        outcome = "The screen's verdict stood" if has_screen else "They score as wrong"
+        found.append(f"{name} got no usable answer on some {score.items} test items ({causes}). {outcome}.")
+    if has_screen:
+        answered = score.n
     called_fake = round(score.called_fake * score.n)
     for label, count in (("fake", called_fake), ("real", answered - called_fake)):
         if answered and count >= _ONE_LABEL_SHARE * answered:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from salf.data.items import LABELS
-from salf.experiments.compiling.findings import PROGRAM_NAMES, answer, cautions, find_score
+from salf.experiments.compiling.findings import PROGRAM_NAMES, answer, cautions, comparison, find_score
 from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.compiling.report_texts import mistake_blocks, prompt_blocks, rewrite_blocks
 from salf.experiments.reports.charts import Series, xy_chart
@@ -40,6 +40,7 @@ def write_report(folder: Path) -> Path:
         [
             Headline(answer(record), _figures(record)),
             *map(Caution, warnings),
+            *map(Paragraph, filter(None, [comparison(record)])),
             *(Paragraph(notice, "Note:") for notice in dict.fromkeys(record.notices) if notice not in warnings),
             Section("Test scores", _test_scores(record)),
             Section("Rewards by round", _rewards(record)),
@@ -57,20 +58,20 @@ def _figures(record: CompileRecord) -> dict[str, Cell]:
     for items in ("clean", "rewritten"):
         start, result = find_score(record, "start", items), find_score(record, "result", items)
         if result:
-            before = f"{show(start.macro_f1.value)} → " if start else ""
+            before = f"{show(start.macro_f1.value)} → " if start and start.n == result.n else ""
             figures[f"Macro-F1, {result.n:,} {items}"] = before + show(result.macro_f1.value)
-        if result and result.gain:
-            figures[f"{items.capitalize()} gain, 95% interval"] = f"{result.gain.low:+.3f} to {result.gain.high:+.3f}"
+        if start and result and result.gain:
+            figures[f"Gain, {start.n:,} {items}"] = f"{result.gain.low:+.3f} to {result.gain.high:+.3f} (95%)"
     price = "price unknown" if record.cost is None else f"${record.cost:,.{4 if 0 < record.cost < 0.1 else 2}f}"
     return figures | {"Cost": f"{sum(record.tokens_requested.values()):,} tokens, {price}"}
 
 
 def _test_scores(record: CompileRecord) -> list[Block]:
     rows: list[list[Cell]] = [
-        [PROGRAM_NAMES[s.program], s.items, s.macro_f1, s.f1_fake, s.f1_real, s.false_alarm_rate, s.called_fake]
-        for s in sorted(record.test, key=lambda score: score.items)
+        [f"{PROGRAM_NAMES[s.program]}, {s.items}", s.macro_f1, s.n, s.f1_fake, s.f1_real, s.false_alarm_rate]
+        for s in sorted(record.test, key=lambda score: (score.items, list(PROGRAM_NAMES).index(score.program)))
     ]
-    columns = ["Detector", "Items", "Macro-F1 (95% interval)", "F1 fake", "F1 real", "False alarms", "Called fake"]
+    columns = ["Detector, items", "Macro-F1 (95% interval)", "n", "F1 fake", "F1 real", "False alarms"]
     caption = (
         "Test items played no part in training or selection. Always giving one label scores about 0.333 on "
         "balanced items, and guessing 0.500. A verdict is a prompt for review, not a fact-check."

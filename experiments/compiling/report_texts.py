@@ -19,7 +19,6 @@ from salf.experiments.reports.page import (
 from salf.optimizers.events import PromptTried, RewriteMade
 
 # The page is meant to be mailed; result.json has the rest.
-_ERRORS_PER_CLASS = 15
 _REWRITES_PER_KIND = 3
 
 
@@ -42,17 +41,23 @@ def prompt_blocks(record: CompileRecord) -> list[Block]:
             unchanged.append(Quote(history[0].text, role))
         else:
             title = role if role == history[0].side else f"{role} ({history[0].side})"
-            blocks.append(Section(title, [_prompt(tried, winner) for tried in history]))
+            blocks.append(Section(title, _history(history, winner)))
     if unchanged:
         blocks.append(Section("Other roles", [Collapsible("Prompts for which nothing was proposed", unchanged)]))
     return blocks
+
+
+def _history(history: list[PromptTried], winner: str | None) -> list[Block]:
+    kept = [_prompt(tried, winner) for tried in history if tried.accepted]
+    rejected = [_prompt(tried, winner) for tried in history if not tried.accepted]
+    return [*kept, Collapsible(f"Rejected proposals ({len(rejected)})", rejected)] if rejected else kept
 
 
 def _prompt(tried: PromptTried, winner: str | None) -> Block:
     final = " · final" if tried.accepted and tried.text == winner else ""
     if tried.parent is None:
         return Collapsible(f"Starting prompt{final}", [Quote(tried.text)])
-    rewards = ", ".join(f"{name} {show(value)}" for name, value in tried.rewards.items())
+    rewards = ", ".join(f"{name} {round(value, 3):g}" for name, value in tried.rewards.items())
     reasons = {"What went wrong (loss)": tried.loss, "What to change (gradient)": tried.gradient}
     why = f": {tried.why}" if tried.why else ""
     return Collapsible(
@@ -71,12 +76,9 @@ def mistake_blocks(record: CompileRecord) -> list[Block]:
     for label, title in (("fake", "Fake items that were missed"), ("real", "Real items that were not cleared")):
         mistakes = [mistake for mistake in record.mistakes if mistake.label == label]
         mistakes.sort(key=lambda mistake: -abs(mistake.p_fake - 0.5) if mistake.p_fake is not None else 0)
-        shown: list[Block] = [_mistake(mistake) for mistake in mistakes[:_ERRORS_PER_CLASS]]
-        if len(mistakes) > len(shown):
-            shown.insert(0, Paragraph(f"The {len(shown)} most confident of the {len(mistakes)} in result.json."))
-        if shown:
-            blocks.append(Section(title, shown))
-    return blocks
+        blocks.append(Section(title, [_mistake(mistake) for mistake in mistakes]))
+    lead = "A sample of the result's errors, on the test items and on their synthetic rewrites."
+    return [Paragraph(lead), *blocks] if record.mistakes else []
 
 
 def _mistake(mistake: Mistake) -> Block:

@@ -67,7 +67,9 @@ def xy_chart(
                 [_value(y) for _, y in one.points],
                 color=colour,
                 marker=marker,
-                markersize=5,
+                # Hollow dots stay visible where two coincide.
+                markersize=8 if one.style == "dots" else 5,
+                fillstyle="none" if one.style == "dots" else "full",
                 linestyle="none" if one.style == "dots" else "-",
                 drawstyle="steps-post" if one.style == "steps" else "default",
             )

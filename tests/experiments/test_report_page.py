@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 from salf.errors import InputError
-from salf.experiments.compiling.findings import answer, cautions
+from salf.experiments.compiling.findings import answer, cautions, comparison
 from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.reports.charts import Series, ranking_chart, xy_chart
 from salf.experiments.reports.diffs import changes
@@ -20,7 +20,8 @@ HOSTILE = '</svg></style>"><script>window.ran=1</script><img src=x onerror="wind
 @pytest.fixture(scope="module")
 def phone():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        no_lookups = "--host-resolver-rules=MAP * ~NOTFOUND"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[no_lookups])
         # Escaping must hold by itself, so the page's content security policy is off.
         yield browser.new_page(viewport={"width": 360, "height": 700}, bypass_csp=True)
 
@@ -98,6 +99,15 @@ def test_cautions_name_one_label_detectors_unanswered_items_and_telling_length()
     assert 'calls 100 of 100 clean test items "real"' in about(called_fake=0.0)
     refused = about(called_fake=0.0, statuses={"refused": 100})
     assert "100 refused" in refused and '"real"' not in refused
+
+
+def test_a_cascades_gain_is_traced_to_its_parts_and_its_screen_covers_for_the_model():
+    result = make_score("result", "clean", 0.9, 0.4, statuses={"ok": 50, "refused": 50})
+    parts = [make_score(name, "clean", value) for name, value in [("start", 0.5), ("screen", 0.88), ("debate", 0.6)]]
+    record = make_record(config={"detector": "cascade"}, test=[result, *parts])
+    assert "screen alone scores 0.880" in comparison(record) and "from 0.500 to 0.600" in comparison(record)
+    (caution,) = cautions(record)
+    assert "50 refused" in caution and "screen's verdict stood" in caution
 
 
 @pytest.mark.parametrize("result", [None, "{", '{"format": 2, "kind": "compile"}', '{"format": 1, "kind": "compile"}'])

@@ -81,7 +81,7 @@ def assert_tracked(client, name):
     assert "parent" not in start.tags and rejected.tags["accepted"] == "false"
     assert {"parent": "1", "accepted": "true", "reward_d": "0.8", "round": "2"}.items() <= better.tags.items()
     assert better.tags["loss"].startswith("loss: ") and better.tags["gradient"].startswith("gradient: ")
-    assert client.load_prompt(f"prompts:/{JUDGE}@winner", cache_ttl_seconds=0).template == BETTER
+    assert client.get_prompt_version_by_alias(JUDGE, "winner").template == BETTER
 
 
 def test_a_compile_is_tracked_inside_its_folder_without_keys(tmp_path, monkeypatch, capfd):
