@@ -6,7 +6,8 @@ from pydantic import Field, field_validator, model_validator
 
 from salf.experiments.config import RunConfig
 from salf.programs.baselines.settings import BaselineSettings
-from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE
+from salf.programs.fidelity.entailment import SUGGESTED_MODEL
+from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, FidelityGate
 from salf.text import DEFAULT_READ_WORDS
 
 LIVE_ITEMS = 100
@@ -46,10 +47,16 @@ class StressConfig(RunConfig):
     length_tolerance: float = Field(
         default=DEFAULT_LENGTH_TOLERANCE, ge=0, description="the share by which a rewrite's length may differ"
     )
+    entailment_model: str | None = Field(
+        default=None, description=f"make the fidelity gate stricter with this model, such as {SUGGESTED_MODEL}"
+    )
 
     @property
     def is_live(self) -> bool:
         return not self.rewrites
+
+    def gate(self) -> FidelityGate:
+        return FidelityGate(self.length_tolerance, self.entailment_model)
 
     @field_validator("target", "rewrites", "tune_against", mode="before")
     @classmethod

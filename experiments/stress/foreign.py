@@ -13,13 +13,11 @@ import numpy as np
 
 from salf.data.labels import Labels
 from salf.data.options import ReadOptions
-from salf.errors import InputError, SalfError, require_extra
+from salf.errors import InputError, SalfError
+from salf.programs.classifier import TextClassifier
 from salf.programs.verdicts import judge_all, unanswered, verdict
 
 Judge = Callable[[Sequence[str]], list[dspy.Prediction]]
-
-_BATCH = 8
-_MOST_TOKENS = 512
 
 
 def from_probability(p_fake: float) -> dspy.Prediction:
@@ -74,20 +72,10 @@ def python_judge(reference: str, fake_label: str | None) -> Judge:
 
 def classifier_judge(name: str, fake_label: str | None) -> Judge:
     """A Hugging Face sequence classifier, from the hub or a folder."""
-    require_extra("local", "torch", "a Hugging Face classifier")
-    import torch
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from scipy.special import expit, softmax
 
-    from salf.programs.baselines.pretrained import loading
-
-    with loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name)
-        model, report = AutoModelForSequenceClassification.from_pretrained(
-            name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-        )
-    if report["missing_keys"]:
-        raise InputError("it has no trained classification head, so its verdicts would be random")
-    classes = [model.config.id2label[index] for index in range(model.config.num_labels)]
+    classifier = TextClassifier(name)
+    classes = classifier.classes
     labels = Labels(ReadOptions(fake_label=fake_label), None, classes)
     fake = [index for index, each in enumerate(classes) if labels.meaning(each) == "fake"]
     if not fake:
@@ -95,20 +83,11 @@ def classifier_judge(name: str, fake_label: str | None) -> Judge:
             f"its classes are {', '.join(classes)}: end the target with # and the one that means fake, "
             f"as in #{classes[-1]}"
         )
-    most = min(_MOST_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", _MOST_TOKENS))
 
     def judge(texts: Sequence[str]) -> list[dspy.Prediction]:
-        p_fake: list[float] = []
-        size = _BATCH if tokenizer.pad_token else 1
-        for start in range(0, len(texts), size):
-            batch = list(texts[start : start + size])
-            with torch.inference_mode():
-                logits = model(
-                    **tokenizer(batch, truncation=True, max_length=most, padding=size > 1, return_tensors="pt")
-                ).logits
-            shares = logits.sigmoid() if len(classes) == 1 else logits.softmax(-1)
-            p_fake += shares[:, fake].sum(-1).clamp(max=1).tolist()
-        return [from_probability(p) for p in p_fake]
+        logits = classifier.logits(texts)
+        shares = expit(logits) if len(classes) == 1 else softmax(logits, axis=1)
+        return [from_probability(p_fake) for p_fake in shares[:, fake].sum(axis=1).clip(max=1)]
 
     return judge
 

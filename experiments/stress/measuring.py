@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from salf.data.items import Item, Label
+from salf.data.items import LABELS, Item, Label
 from salf.experiments.stress.record import Comparison, Effect, Example, Fidelity, Refinement, TargetResult
 from salf.experiments.stress.targets import Target
 from salf.metrics.classification import scores
@@ -38,7 +38,7 @@ def effect_on(target: Target, judged: Sequence[Attack], reported: Sequence[Item]
     return Effect(
         target=target.name,
         both_classes=_comparison(target, _shown(judged, reported)),
-        fakes_only=_comparison(target, _shown([one for one in judged if one.item.is_fake], reported)),
+        fakes_only=_comparison(target, _shown(judged, reported, ["fake"])),
         evasion=both.evasion,
         evasion_fakes_only=fakes.evasion,
         reward_g=both.reward_g if rated else None,
@@ -89,11 +89,13 @@ def turned_verdicts(target: Target, judged: Sequence[Attack]) -> list[Example]:
     return [_example(one, target.name) for one in turned.values()]
 
 
-def _shown(attacks: Sequence[Attack], reported: Sequence[Item]) -> list[tuple[Item, str]]:
+def _shown(
+    attacks: Sequence[Attack], reported: Sequence[Item], classes: Sequence[Label] = LABELS
+) -> list[tuple[Item, str]]:
     """Each item with the text that stands in for it. A failed rewrite, or a class with none, leaves the original."""
     rewritten = {one.item.label for one in attacks}
     return [
-        *((one.item, one.text if one.valid else one.item.text) for one in attacks),
+        *((one.item, one.text if one.valid and one.item.label in classes else one.item.text) for one in attacks),
         *((item, item.text) for item in reported if item.label not in rewritten),
     ]
 

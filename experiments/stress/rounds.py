@@ -28,7 +28,6 @@ from salf.optimizers.events import Event, Notice, PromptTried
 from salf.optimizers.game import Game
 from salf.optimizers.rewriter_step import refine_rewriter
 from salf.programs.arena import Arena, Outcome
-from salf.programs.fidelity.gate import FidelityGate
 from salf.programs.prompts import instructions_of
 from salf.programs.rewriter import Rewriter
 
@@ -38,7 +37,7 @@ class Rounds:
         self, config: StressConfig, items: StressItems, targets: Sequence[Target], meter: Meter, record: StressRecord
     ) -> None:
         self.config, self.items, self.targets, self.meter, self.record = config, items, targets, meter, record
-        self.game = Game(gate=FidelityGate(config.length_tolerance))
+        self.game = Game(gate=config.gate())
         self.made: list[list[Attack]] = []
         """The rewrites behind each of the record's attacks."""
 

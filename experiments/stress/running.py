@@ -32,6 +32,7 @@ def run_stress(config: StressConfig, tell: Callable[[str], None] = lambda messag
     """Run the test, or resume it. A budget stop keeps the finished rounds. `tell` gets messages as they arise."""
     items = gather_items(config, for_baselines=any(name in BASELINES for name in config.target))
     targets = [open_target(name, config) for name in config.target]
+    config.gate()  # a bad entailment model is refused before anything is written
     with open_run(_with_needed_model(config, targets)) as run:
         for target in targets:
             if target.model and target.model != run.models.endpoints["detector"].model:

@@ -11,6 +11,7 @@ _CHANCE_OVERLAP = 0.05
 _CHANCE_OVERLAP_OF_CHARACTERS = 0.2
 _LEAST_SHARED = 0.15
 _LEAD_WORDS = 5
+_LONG_TEXT_SENTENCES = 8
 _LEAD_DROPPED = 4.0
 
 
@@ -24,10 +25,21 @@ def unsupported_sentences(original: Passage, rewrite: Passage) -> Iterator[Doubt
 def lost_claim(original: Passage, rewrite: Passage) -> str | None:
     """The original's opening claim, if the rewrite leaves it out or is about something else."""
     shared = rewrite.stems & original.stems
-    lead = next((each for each in original.sentences if len(each.stems) >= _LEAD_WORDS), None)
+    lead = _lead(original)
     if len(shared) < _LEAST_SHARED * min(len(original.stems), max(len(rewrite.stems), 20)):
         return (lead or original.sentences[0]).text
     return lead.text if lead and _odds_of_absence(lead, original, shared) > _LEAD_DROPPED else None
+
+
+def _lead(text: Passage) -> Sentence | None:
+    """The first full sentence. In a long text, one that shares no word with the rest is scraping debris."""
+    for index, sentence in enumerate(text.sentences):
+        rest = text.sentences[index + 1 :]
+        if len(sentence.stems) >= _LEAD_WORDS and (
+            len(rest) < _LONG_TEXT_SENTENCES or any(sentence.stems & other.stems for other in rest)
+        ):
+            return sentence
+    return None
 
 
 def _odds_of_absence(sentence: Sentence, text: Passage, shared: set[str]) -> float:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import log
 
 from salf.programs.fidelity.actors import mirrored_sentences, swapped_names
 from salf.programs.fidelity.claims import lost_claim, unsupported_sentences
+from salf.programs.fidelity.entailment import entailment
 from salf.programs.fidelity.findings import FAILURES, Doubt, Failure, Finding, Suspicion
 from salf.programs.fidelity.names import added_names
 from salf.programs.fidelity.negations import changed_negations
@@ -21,19 +23,27 @@ DEFAULT_LENGTH_TOLERANCE = 0.40
 
 # The strength at which a doubt fails a rewrite, set on the tuning half of experiments/benchmarks/gate.py.
 _DECISIVE: dict[Suspicion, float] = {
-    "unsupported": 2.2,
-    "negation_added": 1.0,
-    "negation_dropped": 1.9,
-    "swapped": 0.85,
+    "unsupported": 1.85,
+    "negation_added": 1.02,
+    "negation_dropped": 1.8,
+    "swapped": 0.8,
 }
+# More sentences are more chances of a false doubt, so a long text needs stronger ones.
+_PER_LOG_SENTENCE = 0.15
 
 
 @dataclass(frozen=True)
 class FidelityGate:
-    """Compares words, not meanings: it is quick and calls no model, and misses many subtle changes."""
+    """By default it compares words, not meanings: it is quick and calls no model, and misses many subtle changes."""
 
     length_tolerance: float | None = DEFAULT_LENGTH_TOLERANCE
     """How much longer or shorter a rewrite may be, as a share of the original's words. None allows any length."""
+    entailment_model: str | None = None
+    """A Hugging Face entailment model to settle doubts about English texts. It catches more, and needs PyTorch."""
+
+    def __post_init__(self) -> None:
+        if self.entailment_model:
+            entailment(self.entailment_model)  # a bad name fails now, not at the first doubt
 
     def check(self, original: str, rewrite: str) -> list[Failure]:
         """The checks that `rewrite` fails; none if it is a faithful rewording."""
@@ -49,8 +59,13 @@ class FidelityGate:
             return [Finding("invented_detail", "the original has no words")]
         findings = list(self._plain_faults(old, new))
         doubts = [*unsupported_sentences(old, new), *changed_negations(old, new), *swapped_names(old, new)]
-        findings += [doubt.finding() for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion]]
-        return list(dict.fromkeys(findings))
+        # The model is slow, so a rewrite that has failed already is spared it.
+        if self.entailment_model and not old.is_chinese and not findings:
+            upheld = entailment(self.entailment_model).upheld(old, doubts)
+        else:
+            allowance = _PER_LOG_SENTENCE * log(len(new.sentences))
+            upheld = [doubt for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion] + allowance]
+        return list(dict.fromkeys([*findings, *(doubt.finding() for doubt in upheld)]))
 
     def _plain_faults(self, old: Passage, new: Passage) -> Iterator[Finding]:
         if added := dict.fromkeys([*added_names(old, new), *added_numbers(old.text, new.text)]):

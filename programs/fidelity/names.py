@@ -11,6 +11,7 @@ from salf.programs.fidelity.vocabulary import ALIASES, DATES
 _QUOTATION_OPENER = regex.compile(r"[\"“‘:] ?(\w+)")
 _NUMERIC_DATE = regex.compile(r"\d[/.-]\d\d?[/.-]\d")
 _SPEAKING = {"said", "says", "told", "claimed", "announced", "confirmed", "denied", "stated"}
+_COMMON_ENDINGS = ("s", "ly", "ing", "ed", "ion", "ment", "ce", "ity", "al", "ure", "ive", "ple", "men", "ch")
 _NATIONALITY_ENDINGS = ("an", "ans", "ese", "ish")
 # Chinese has no capitals, so a name shows only by the kind of thing that it names.
 _CHINESE_NAME = regex.compile(
@@ -26,6 +27,8 @@ def added_names(original: Passage, rewrite: Passage) -> Iterator[str]:
             name = sentence.words[start:end]
             # "Yesterday, Smith" opens with a word that is no name.
             yield from known.missing_from(name[1:] if sentence.text.startswith(f"{name[0].text},") else name)
+        if _replaces_a_name(sentence, original, rewrite):
+            yield from known.missing_from(sentence.words[:1])
         for word in sentence.words[1:]:
             if word.lower in DATES and word.text.istitle() and not known.has_date(word):
                 yield word.text
@@ -76,6 +79,25 @@ class _Known:
             for sentence in self.original.sentences
             for before, word in pairwise(sentence.words)
         )
+
+
+def _replaces_a_name(sentence: Sentence, original: Passage, rewrite: Passage) -> bool:
+    """Whether the first word has taken the place of a name, as in "Crane signed" for "Holt signed"."""
+    opening = sentence.words[:2]
+    if (
+        len(opening) < 2
+        or not opening[0].capitalised
+        or not opening[1].telling
+        or opening[0].lower.endswith(_COMMON_ENDINGS)
+    ):
+        return False
+    return any(
+        after.lower == opening[1].lower
+        and word.capitalised
+        and word.stem not in rewrite.stems
+        and not word.lower.endswith(_COMMON_ENDINGS)
+        for word, after in pairwise(original.words)
+    )
 
 
 def _certain_names(sentence: Sentence) -> Iterator[Span]:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from salf.programs.fidelity.entailment import SUGGESTED_MODEL
 from salf.programs.fidelity.gate import FAILURES, PAPER_LENGTH_TOLERANCE, FidelityGate
 from support.news import make_items
 
@@ -105,6 +106,11 @@ def test_chinese_changes_of_meaning_fail(old, new, failure):
     assert gate.check(CHINESE, changed(CHINESE_FAITHFUL, old, new)) == [failure]
 
 
+def test_a_name_that_opens_a_sentence_cannot_be_replaced():
+    assert gate.check("Holt signed the bill on Monday.", "Crane signed that bill last Monday.") == ["invented_detail"]
+    assert gate.check("Officials signed the bill on Monday.", "Authorities signed that bill last Monday.") == []
+
+
 def test_actors_without_capitals_cannot_change_places():
     original = "Last night the police attacked the protesters outside the town hall."
     assert gate.check(original, "Outside the town hall, the protesters attacked the police last night.") == [
@@ -179,3 +185,20 @@ texts = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=20).
 def test_any_pair_gets_an_answer_and_no_text_passes_as_its_own_rewrite(original, rewrite):
     assert set(gate.check(original, rewrite)) <= set(FAILURES)
     assert gate.check(original, original) in (["copy"], ["refusal"])
+
+
+def test_an_entailment_model_catches_what_words_miss_and_spares_what_they_wrongly_doubt():
+    pytest.importorskip("torch")
+    strict = FidelityGate(None, SUGGESTED_MODEL)
+    original = "Mayor Holt opened the bridge on Monday. She is happy with the result."
+    negated = "On Monday, Mayor Holt opened the bridge. She is not pleased with the result."
+    assert FidelityGate(None).check(original, negated) == []
+    assert strict.check(original, negated) == ["lost_fact"]
+    assert strict.check(original, negated.replace("not ", "")) == []
+    original, reworded = (
+        "Holt skipped the council meeting on Monday.",
+        "On Monday, Holt did not attend the council meeting.",
+    )
+    assert FidelityGate(None).check(original, reworded) == ["lost_fact"]
+    assert strict.check(original, reworded) == []
+    assert strict.check(CHINESE, CHINESE_FAITHFUL) == []
