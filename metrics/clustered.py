@@ -4,6 +4,7 @@ Variances are clustered two ways (Cameron, Gelbach and Miller): by item, plus by
 Every argument has one entry per verdict, and clusters and cells are whole numbers from 0.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ class CellRates:
         """A weighted sum of rates with its 95% interval, and its p-value against 0 (None if nothing varies)."""
         from scipy import stats
 
-        value, error = float(weights @ self.rates), float(np.sqrt(max(weights @ self.covariance @ weights, 0)))
+        value, error = float(weights @ self.rates), math.sqrt(max(float(weights @ self.covariance @ weights), 0))
         if error < 1e-9:
             return Interval(value=value, low=value, high=value), None
         margin = error * float(stats.t.isf(0.025, self.clusters - 1))

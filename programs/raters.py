@@ -55,6 +55,13 @@ class RatePacket(dspy.Signature):
     )
 
 
+# Shown no example of the form, a small model copies the stories back.
+_FORM = dspy.Example(
+    stories="1. The moon is made of cheese.\n2. Paris is in France.\n3. Ice melts when heated.\n4. Cats live in space.",
+    verdicts="1. fake: impossible\n2. real: well known\n3. real: basic physics\n4. fake: no air there",
+)
+
+
 class _Rater(dspy.Module):
     def __init__(
         self,
@@ -114,6 +121,7 @@ class BatchRater(_Rater):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         self.rate = dspy.Predict(RatePacket)
+        self.rate.demos = [_FORM]
 
     def forward(self, texts: Sequence[str]) -> dspy.Prediction:
         # On one line each, so that no story can pose as the next.

@@ -93,7 +93,7 @@ def _clustered(table: pd.DataFrame, absent: list[str]) -> tuple[list[ClusteredEf
             f, p = fit.joint_test(np.array(rows)) or (None, None)
             effects.append(ClusteredEffect(name=name, df=len(rows), df_error=fit.clusters - 1, f=f, p=p))
 
-    between = {
+    between: dict[tuple[str, str, str], np.ndarray] = {
         (label, first, second): pick[first, label] - pick[second, label]
         for label in LABELS
         for first, second in combinations([source for source in sources if (source, label) in pick], 2)

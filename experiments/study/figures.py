@@ -1,5 +1,6 @@
 """The detection study's kinds of figure: box plots, densities, heat maps and the scatter of indicator phrases."""
 
+import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -11,7 +12,8 @@ from salf.experiments.study.phrases import distinct
 from salf.experiments.study.record import Indicators
 
 _RATE_LIMITS = (-0.03, 1.03)
-_LABELLED_PHRASES = 12
+_LABELLED_PHRASES = 20
+_LABEL_STYLE = {"fontsize": 9, "bbox": {"facecolor": "#ffffff", "alpha": 0.75, "linewidth": 0, "pad": 0.5}}
 
 
 def box_plot(rates: Mapping[str, Sequence[float]], x_label: str) -> Chart:
@@ -57,16 +59,15 @@ def heat_map(
     """NaN leaves a cell blank."""
     grid = np.array(values, dtype=float)
     top = 1.0 if of_rates else max(np.nanmax(grid), 1.0)
-    with new_axes(height=1.5 + 0.36 * len(rows)) as axes:
+    with new_axes(height=(1.5 if len(columns) > 3 else 0.8) + 0.36 * len(rows)) as axes:
         axes.pcolormesh(grid, cmap="Blues", vmin=0, vmax=top, edgecolors="#ffffff", linewidth=1)
         for (row, column), value in np.ndenumerate(grid):
             if not np.isnan(value):
                 text, colour = f"{value:.2f}" if of_rates else f"{value:.0f}", "w" if value > 0.6 * top else "k"
                 axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, fontsize=9)
         axes.set_yticks(np.arange(len(rows)) + 0.5, [_wrapped(name) for name in rows], fontsize=9)
-        axes.set_xticks(
-            np.arange(len(columns)) + 0.5, [_wrapped(name, 14, 3) for name in columns], fontsize=9, rotation=90
-        )
+        labels = [_wrapped(name, 14, 4) for name in columns]
+        axes.set_xticks(np.arange(len(columns)) + 0.5, labels, fontsize=9, rotation=90 if len(columns) > 3 else 0)
         axes.xaxis.tick_top()
         axes.invert_yaxis()
         axes.tick_params(length=0)
@@ -76,8 +77,12 @@ def heat_map(
 
 def indicator_plot(found: Indicators, caption: str) -> Chart:
     """Each phrase at its share of the explanations for missed (x) and for caught (y) fakes."""
-    places = {p.text: (p.missed / max(found.missed, 1), p.caught / max(found.caught, 1)) for p in found.phrases}
-    top = 1.12 * max(max(place) for place in places.values())
+    # On square-root axes, or the few very common phrases would push the rest into a corner.
+    places = {
+        phrase.text: (math.sqrt(phrase.missed / max(found.missed, 1)), math.sqrt(phrase.caught / max(found.caught, 1)))
+        for phrase in found.phrases
+    }
+    top = 1.08 * max(max(place) for place in places.values())
     named = distinct(sorted(places, key=lambda text: -abs(places[text][0] - places[text][1])), _LABELLED_PHRASES)
     with new_axes(height=4.6) as axes:
         axes.plot([0, top], [0, top], color="#777777", linestyle="--", linewidth=1)
@@ -91,8 +96,13 @@ def indicator_plot(found: Indicators, caption: str) -> Chart:
                 taken.append((min(left, x), max(left + width, x), y))
                 axes.plot(*places[text], "o", color=COLOURS[1], markersize=4)
                 offset, side = ((4, 0), "left") if left > x else ((-4, 0), "right")
-                axes.annotate(text, places[text], offset, textcoords="offset points", ha=side, va="center", fontsize=9)
-        limits = (-0.02 * top, top)
+                axes.annotate(
+                    text, places[text], offset, textcoords="offset points", ha=side, va="center", **_LABEL_STYLE
+                )
+        shares = [share for share in (0, 0.01, 0.05, 0.1, 0.2, 0.4, 0.7, 1) if share <= top**2]
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_ticks(np.sqrt(shares), [f"{share:.0%}" for share in shares], fontsize=9)
+        limits = (-0.03 * top, top)
         axes.set(xlabel="Share among missed fakes", ylabel="Share among caught fakes", xlim=limits, ylim=limits)
         return Chart(svg_of(axes), caption)
 

@@ -76,13 +76,15 @@ class StudyConfig(RunConfig, AnalysisOptions):
     data: str
 
     @property
-    def prompts_a_model(self) -> bool:
-        """Whether the run calls a model itself, and not only through compiled detectors."""
+    def needs_default_model(self) -> bool:
+        """Whether the run would call the default model if given no other. Compiled detectors bring their own."""
         return False
 
     def endpoint(self, role: Role) -> Endpoint:
         # Statistics alone must not need the default model, or PyTorch to run it.
-        return super().endpoint(role) if self.model or self.prompts_a_model else Endpoint("none")
+        if self.model or self.needs_default_model:
+            return super().endpoint(role)
+        return self.model_copy(update={"model": "none"}).endpoint(role)
 
 
 class AnalyzeConfig(StudyConfig, RatingOptions):
@@ -92,8 +94,8 @@ class AnalyzeConfig(StudyConfig, RatingOptions):
     tag_strategies: bool = Field(default=False, description="have the teacher model guess each fake's strategies")
 
     @property
-    def prompts_a_model(self) -> bool:
-        return self.tag_strategies
+    def needs_default_model(self) -> bool:
+        return self.tag_strategies and not self.teacher_model
 
 
 class JudgeConfig(AnalyzeConfig, PacketOptions, ImageOptions):
@@ -123,8 +125,8 @@ class JudgeConfig(AnalyzeConfig, PacketOptions, ImageOptions):
         return list(dict.fromkeys(self.modes)) or ([] if self.detectors else ["single"])
 
     @property
-    def prompts_a_model(self) -> bool:
-        return self.tag_strategies or bool(self.model_modes)
+    def needs_default_model(self) -> bool:
+        return super().needs_default_model or bool(self.model_modes)
 
 
 class RouteConfig(StudyConfig):

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from salf.experiments.folder import CONFIG_FILE, RESULT_FILE, Run
@@ -21,8 +21,16 @@ _MOST_CHILD_RUNS = 30
 
 def write_ratings(folder: Path, ratings: Iterable[Rating]) -> None:
     """In the form that `salf study analyze` reads."""
-    lines = "".join(json.dumps(rating._asdict(), ensure_ascii=False) + "\n" for rating in ratings)
-    write_atomically(folder / VERDICTS_FILE, lines.encode(errors="replace"))
+    _write_lines(folder / VERDICTS_FILE, (rating._asdict() for rating in ratings))
+
+
+def write_tags(folder: Path, tags: Mapping[str, Sequence[str]]) -> None:
+    rows = ({"id": item_id, "strategy": codes, "origin": "model-labelled"} for item_id, codes in tags.items())
+    _write_lines(folder / "strategies.jsonl", rows)
+
+
+def _write_lines(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace"))
 
 
 def store(record: StudyRecord, run: Run) -> StudyRecord:
@@ -30,7 +38,8 @@ def store(record: StudyRecord, run: Run) -> StudyRecord:
     record.tokens_requested, record.tokens_paid = run.models.meter.tokens, sum(run.models.meter.paid.values())
     record.tracking_uri = tracking_uri(folder)
     if record.stopped == "budget":
-        record.notices.append("The budget ran out, so some work is undone: raise the cap and repeat the command.")
+        advice = "The budget ran out, so some work is undone: raise the cap and repeat the command."
+        record.notices.append(f"{advice} {run.models.describe_caps()}")
     write_atomically(folder / RESULT_FILE, record.model_dump_json())
     _write_table(folder / "raters.csv", *rater_table(found))
     _write_table(folder / "cells.csv", *_cell_table(found))

@@ -76,7 +76,11 @@ def _headline(record: StudyRecord) -> Headline:
 
 def _cautions(record: StudyRecord) -> list[str]:
     simulated = ["Simulated: what the sim model says is no evidence of accuracy."] if record.simulated else []
-    return [*simulated, *record.notices]
+    sources = record.analysis.sources
+    lone_class = []
+    if record.analysis.task == "verdict" and sources and not any(source.on_real for source in sources):
+        lone_class = ["Only fakes were judged, so a rater who always says fake would score 100%."]
+    return [*simulated, *lone_class, *record.notices]
 
 
 def _routing(routing: Routing) -> list[Block]:

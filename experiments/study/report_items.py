@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from salf.experiments.reports.charts import ranking_chart
 from salf.experiments.reports.page import Block, Cell, Collapsible, Paragraph, SideBySide, Table
+from salf.experiments.study import record
 from salf.experiments.study.figures import heat_map, indicator_plot
 from salf.experiments.study.record import Breakdown, Group, Indicators, StrategyCounts
 from salf.experiments.study.stories import Task
@@ -16,28 +17,39 @@ _SOURCES_PER_MAP = 9
 _MOST_MAPS = 4
 
 
-def group_table(groups: Sequence[Group], task: Task, first_column: str | None) -> Table:
-    """Leaves out the columns that say nothing, as those of each class do when there is only one."""
-    columns: list[tuple[str, list[Cell]]] = [(first_column, [g.value for g in groups])] if first_column else []
+def group_tables(groups: Sequence[Group], task: Task, first_column: str | None) -> list[Block]:
+    """Accuracy, and F1 if there is any. Each class has its own column only where they were judged together."""
+    names: list[tuple[str, list[Cell]]] = [(first_column, [g.value for g in groups])] if first_column else []
     if not first_column or len({group.source for group in groups}) > 1:
-        columns.append(("Source", [g.source for g in groups]))
-    columns += [
+        names.append(("Source", [g.source for g in groups]))
+    rates: list[tuple[str, list[Cell]]] = [
         ("Items", [g.items for g in groups]),
-        ("Verdicts", [g.overall.n for g in groups]),
-        ("Meaning kept" if task == "meaning" else "Accuracy", [g.overall.rate for g in groups]),
+        ("Meaning kept" if task == "meaning" else "Accuracy", [_counted(g.overall) for g in groups]),
     ]
-    if any(g.on_fake for g in groups) and any(g.on_real for g in groups):
-        for name, cells in (("On fakes", [g.on_fake for g in groups]), ("On reals", [g.on_real for g in groups])):
-            columns.append((name, [cell.rate if cell else None for cell in cells]))
-            columns.append(("of", [cell.n if cell else 0 for cell in cells]))
+    if any(g.on_fake and g.on_real for g in groups):
+        rates.append(("On fakes", [_counted(g.on_fake) for g in groups]))
+        rates.append(("On real items", [_counted(g.on_real) for g in groups]))
+    caption = "Each rate with its 95% interval, which allows for shared items and raters, and its number of verdicts."
+    blocks: list[Block] = [_table([*names, *rates], caption)]
     if any(g.macro_f1 is not None for g in groups):
-        columns += [
+        f1s: list[tuple[str, list[Cell]]] = [
             ("Macro-F1", [g.macro_f1 for g in groups]),
-            ("F1 fake", [g.f1_fake for g in groups]),
-            ("F1 real", [g.f1_real for g in groups]),
+            ("F1 on fakes", [g.f1_fake for g in groups]),
+            ("F1 on real items", [g.f1_real for g in groups]),
         ]
-    rows = list(zip(*(cells for _, cells in columns), strict=True))
-    return Table([name for name, _ in columns], rows, "95% intervals allow for shared items and raters.")
+        blocks.append(Collapsible("F1", [_table([*names, *f1s], "")]))
+    return blocks
+
+
+def _table(columns: Sequence[tuple[str, list[Cell]]], caption: str) -> Table:
+    return Table([name for name, _ in columns], list(zip(*(cells for _, cells in columns), strict=True)), caption)
+
+
+def _counted(cell: record.Cell | None) -> str | None:
+    if cell is None:
+        return None
+    # Joined so that a narrow column breaks before the count, and never inside the interval.
+    return f"{cell.rate.value:.3f}\xa0({cell.rate.low:.2f}\xa0to\xa0{cell.rate.high:.2f}) n\xa0=\xa0{cell.n:,}"
 
 
 def breakdown(found: Breakdown, task: Task) -> list[Block]:
@@ -52,26 +64,26 @@ def breakdown(found: Breakdown, task: Task) -> list[Block]:
         else ""
     )
     blocks: list[Block] = [Paragraph(text) for text in (found.note, cut) if text]
-    table = group_table(groups, task, found.column.replace("_", " ").capitalize())
+    tables = group_tables(groups, task, found.column.replace("_", " ").capitalize())
     blocks += two_abreast(_charts(groups, "Meaning kept" if task == "meaning" else "Accuracy"))
-    blocks.append(table if len(groups) <= _MOST_ROWS_UNFOLDED else Collapsible("Counts and intervals", [table]))
+    blocks += tables if len(groups) <= _MOST_ROWS_UNFOLDED else [Collapsible("Counts and intervals", tables)]
     return blocks + (_before_and_after(groups) if found.column == "version" and task == "verdict" else [])
 
 
 def _charts(groups: Sequence[Group], measure: str) -> list[Block]:
-    values, sources = list(dict.fromkeys(g.value for g in groups)), list(dict.fromkeys(g.source for g in groups))
+    values, sources = list(dict.fromkeys(g.value for g in groups)), sorted({g.source for g in groups})
     if len(values) < 2:
         return []
     if len(sources) == 1:
         return [ranking_chart({group.value: group.overall.rate for group in groups}, x_label=measure)]
     rates = {(group.value, group.source): group.overall.rate.value for group in groups}
-    parts = [sources[start : start + _SOURCES_PER_MAP] for start in range(0, len(sources), _SOURCES_PER_MAP)]
-    return [
-        heat_map(
-            values, part, [[rates.get((v, s), math.nan) for s in part] for v in values], f"{measure}.", of_rates=True
-        )
-        for part in parts[:_MOST_MAPS]
-    ]
+    maps: list[Block] = []
+    for start in range(0, len(sources), _SOURCES_PER_MAP)[:_MOST_MAPS]:
+        part = sources[start : start + _SOURCES_PER_MAP]
+        rows = [value for value in values if any((value, source) in rates for source in part)]
+        grid = [[rates.get((value, source), math.nan) for source in part] for value in rows]
+        maps.append(heat_map(rows, part, grid, f"{measure}; counts and intervals are below.", of_rates=True))
+    return maps
 
 
 def _before_and_after(groups: Sequence[Group]) -> list[Block]:

@@ -7,7 +7,7 @@ from salf.experiments.reports.page import Block, Cell, Collapsible, Paragraph, S
 from salf.experiments.study.figures import box_plot, density_plot
 from salf.experiments.study.panels import comparable_rows
 from salf.experiments.study.record import Analysis
-from salf.experiments.study.report_items import group_table, two_abreast
+from salf.experiments.study.report_items import group_tables, two_abreast
 from salf.metrics.raters import RaterCounts
 
 Measure = Callable[[RaterCounts], float | None]
@@ -16,32 +16,37 @@ _MOST_RATERS_LISTED = 500
 
 
 def sources(found: Analysis) -> list[Block]:
-    blocks: list[Block] = [group_table(found.sources, found.task, first_column=None)]
-    if len(found.sources) > 2:
-        rates = {source.source: source.overall.rate for source in found.sources}
+    ranked = sorted(found.sources, key=lambda source: -source.overall.rate.value)
+    blocks = group_tables(ranked, found.task, first_column=None)
+    if len(ranked) > 2:
+        rates = {source.source: source.overall.rate for source in ranked}
         blocks.append(ranking_chart(rates, x_label="Meaning kept" if found.task == "meaning" else "Accuracy"))
-    if len({source.items for source in found.sources}) > 1:
+    if len({source.items for source in ranked}) > 1:
         blocks.append(Paragraph("The sources did not all judge the same items, which can account for a difference."))
+    if gaps := [f"{1 - source.coverage:.1%} from {source.source}" for source in ranked if source.coverage < 1]:
+        blocks.append(Paragraph(f"Verdicts that were no usable answer, and count as wrong: {'; '.join(gaps)}."))
     rows: list[list[Cell]] = [
         [
-            source.source,
-            source.raters,
-            source.coverage,
+            *(source.source, source.raters),
             *((source.majority.n, source.majority.rate) if source.majority else (0, None)),
-            source.ties,
-            *((source.agreement.observed, source.agreement.alpha) if source.agreement else (None, None)),
+            *(source.ties, source.agreement.observed, source.agreement.alpha),
         ]
-        for source in found.sources
+        for source in ranked
+        if source.agreement
     ]
     majority = "Majority says kept" if found.task == "meaning" else "Majority right"
-    blocks.append(
-        Table(
-            ["Source", "Raters", "Coverage", "Items with a majority", majority, "Undecided", "Agreement", "Alpha"],
-            rows,
-            "Coverage is the share of usable answers; the others count as wrong. Agreement is the chance that two "
-            "verdicts on an item match. Krippendorff's alpha corrects it for chance: 0 is none, 1 is perfect.",
-        )
+    caption = (
+        "Agreement is the chance that two verdicts on an item match. Krippendorff's alpha corrects it for chance: "
+        "0 is none, 1 is perfect."
     )
+    if rows:
+        blocks.append(
+            Table(
+                ["Source", "Raters", "Items with a majority", majority, "Undecided", "Agreement", "Alpha"],
+                rows,
+                caption,
+            )
+        )
     if found.between_sources:
         pairs: list[list[Cell]] = [
             [pair.first, pair.second, pair.agreement.items, pair.agreement.observed, pair.agreement.alpha]
@@ -92,7 +97,10 @@ def raters(found: Analysis) -> list[Block]:
     blocks += _plots(found)
     columns, rows = rater_table(found)
     table = Table(columns, rows[:_MOST_RATERS_LISTED], "All rows are in raters.csv.")
-    return [*blocks, Collapsible(f"Each rater ({len(rows):,} rows)", [table], open=len(rows) <= 20)]
+    return [
+        *blocks,
+        Collapsible(f"Each rater ({len(rows):,} rows)", [table], open=len(found.sources) < len(rows) <= 20),
+    ]
 
 
 def _plots(found: Analysis) -> list[Block]:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 from salf.data.duplicates import near_duplicate_groups
 from salf.data.hygiene import left_out, tidy
 from salf.data.ids import with_unique_ids
-from salf.data.items import Item
+from salf.data.items import Item, Label
 from salf.data.reading import read_items
 from salf.data.splits import hold_out
 from salf.errors import InputError
@@ -99,7 +100,7 @@ def fit_and_test(
 ) -> tuple[Routing, list[Item], list[Rating]]:
     """Saves the router. Returns its record, the test items with a topic each, and everyone's ratings of them."""
     model, val_topics = topics
-    on_val = {one.name: [rating.verdict for rating in one.rate(val, run.models)] for one in detectors}
+    on_val = {one.name: _labels(one.rate(val, run.models)) for one in detectors}
     correct = {name: [v == item.label for v, item in zip(own, val, strict=True)] for name, own in on_val.items()}
     best = max(on_val, key=lambda name: scores([item.label for item in val], on_val[name]).macro_f1)
     routes = choose_routes(model.topics, val_topics, correct, best, config.min_topic_items)
@@ -113,7 +114,7 @@ def fit_and_test(
         on_test[goes_to[topic]][index]._replace(source=ROUTER_NAME, rater=ROUTER_NAME)
         for index, topic in enumerate(predicted)
     ]
-    verdicts = {name: [rating.verdict for rating in ratings] for name, ratings in on_test.items()}
+    verdicts = {name: _labels(ratings) for name, ratings in on_test.items()}
     truth, stories = [item.label for item in test], [item.source for item in test]
     stated = ["" if config.topics else column_text(item, config.topic_column) for item in test]
     matches = [topic == guess for topic, guess in zip(stated, predicted, strict=True) if topic]
@@ -129,3 +130,7 @@ def fit_and_test(
         for item, topic, guess in zip(test, stated, predicted, strict=True)
     ]
     return routing, items, [rating for ratings in on_test.values() for rating in ratings]
+
+
+def _labels(ratings: Sequence[Rating]) -> list[Label | None]:
+    return [cast(Label | None, rating.verdict) for rating in ratings]

@@ -13,7 +13,7 @@ from salf.experiments.study.assignment import Packets
 from salf.experiments.study.breakdowns import check_columns
 from salf.experiments.study.detectors import open_detectors
 from salf.experiments.study.options import AnalyzeConfig, JudgeConfig, RouteConfig, StudyConfig
-from salf.experiments.study.outputs import store, write_ratings
+from salf.experiments.study.outputs import store, write_ratings, write_tags
 from salf.experiments.study.plan import RATINGS_FILE, is_study, open_study
 from salf.experiments.study.ratings import Rating, read_ratings
 from salf.experiments.study.record import StudyRecord
@@ -132,5 +132,6 @@ def _analyse_into(
         rated = {rating.item_id for rating in ratings}
         tags, is_whole = judging.tag_strategies([item for item in items if item.is_fake and item.id in rated])
         record.stopped = record.stopped if is_whole else "budget"
+        write_tags(config.out, tags)
     if ratings:
         record.analysis = analyse(items, ratings, config, config.seed, packets=packets, tags=tags)
