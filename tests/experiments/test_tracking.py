@@ -2,6 +2,7 @@ import json
 import shutil
 import socket
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
@@ -185,6 +186,12 @@ def test_an_unreachable_server_is_a_notice_without_its_password(folder, monkeypa
         (notice,) = tracker.finish(make_record())
     assert tracker.uri == f"http://{address}"
     assert "salf report" in notice and "hunter2" not in notice
+
+
+def test_the_worker_ends_with_the_run_that_started_it(folder):
+    command = [sys.executable, "-P", "-m", "salf.experiments.tracking.worker", folder]
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+    assert (ended.returncode, ended.stderr) == (1, b"")
 
 
 def test_a_folder_that_cannot_be_written_is_a_notice(tmp_path):
