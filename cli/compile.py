@@ -29,7 +29,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("source", metavar="DATA|RUN.toml", help="labelled items, `sample`, or a declared run")
     parser.add_argument("--dry-run", action="store_true", help="estimate calls, tokens, cost and time; call no model")
     add_json(parser)
-    add_settings(parser, CompileConfig, skip={"data"})
+    add_settings(parser, CompileConfig)
     parser.set_defaults(run=run)
 
 

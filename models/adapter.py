@@ -53,7 +53,8 @@ class ArticleFirstAdapter(dspy.Adapter):
         rollout = lm_kwargs.get("rollout_id", lm.kwargs.get("rollout_id"))
         samples = lm_kwargs.get("n") or 1
         rollouts = [rollout] if samples == 1 else [f"{rollout}/{index}" for index in range(samples)]
-        return [self._read(signature, as_metered(lm)(request, rollout_id=one)) for one in rollouts]
+        metered = as_metered(lm)
+        return [self._read(signature, metered(request, rollout_id=one), metered.in_process) for one in rollouts]
 
     def format(self, signature: type[dspy.Signature], demos: list[dict[str, Any]], inputs: dict[str, Any]) -> Prompt:
         history = [turn for value in inputs.values() if isinstance(value, dspy.History) for turn in value.messages]
@@ -63,13 +64,13 @@ class ArticleFirstAdapter(dspy.Adapter):
                 messages += [user_message(_question(signature, earlier)), Message.assistant(reply)]
         return Prompt(system=SYSTEM, messages=(*messages, user_message(_question(signature, inputs))))
 
-    def parse(self, signature: type[dspy.Signature], completion: str) -> dict[str, Any]:
-        fields = read_fields(signature, completion)
+    def parse(self, signature: type[dspy.Signature], completion: str, forced: str | None = None) -> dict[str, Any]:
+        fields = read_fields(signature, completion, forced)
         if fields is None:
             raise UnusableReply(signature, completion, "refused" if is_refusal(completion) else "unparsable")
         return fields
 
-    def _read(self, signature: type[dspy.Signature], response: Response) -> dict[str, Any]:
+    def _read(self, signature: type[dspy.Signature], response: Response, in_process: bool) -> dict[str, Any]:
         text = "".join(part.text for part in response.message.parts if part.type == "text")
         cut_off = response.finish_reason == "length"
         if response.finish_reason == "content_filter":
@@ -77,7 +78,9 @@ class ArticleFirstAdapter(dspy.Adapter):
         if any(part.type == "refusal" for part in response.message.parts):
             raise UnusableReply(signature, text, "refused")
         try:
-            fields = self.parse(signature, text)
+            fields = self.parse(
+                signature, text, response.logprobs[0].token if in_process and response.logprobs else None
+            )
         except UnusableReply as error:
             if cut_off and error.reason == "unparsable":
                 raise UnusableReply(signature, text, "cut_off") from None

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
+import requests
 from dspy.clients.model_metadata import model_info, rate
 from dspy.lm15 import Message, Request, Response, Usage
 from dspy.utils import exceptions as failures
@@ -19,10 +20,12 @@ OWN_EXTENSIONS = ("choices", "reply")
 OUTAGE_SECONDS = 8
 RATE_LIMIT_SECONDS = 600
 MAX_ATTEMPTS = 20
+_FEWEST_RETRIES = 5
 _THINKING_TOKENS = 4096
 _MOST_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills up to 48,169 for one image
 _OPTIONAL_SETTINGS = ("logprobs", "temperature", "seed")
 _FILTERED = re.compile(r"content[ _](filter|policy|management)|content exists risk|inappropriate content", re.I)
+_TOO_LONG = re.compile(r"context (length|window|size)|too long|too large", re.I)
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
@@ -41,6 +44,8 @@ class HostedEngine:
         self.thinking_tokens = _THINKING_TOKENS * lm.supports_reasoning if thinking_tokens is None else thinking_tokens
         self._rejected: set[str] = set()
         self._failing_since: float | None = None
+        self._limited_since: float | None = None
+        self._was_alive = False
 
     @classmethod
     def connect(cls, endpoint: Endpoint, options: ModelOptions) -> "HostedEngine":
@@ -78,18 +83,23 @@ class HostedEngine:
     def attempt(self, request: Request, number: int, rollout_id: Any = None) -> Response:
         """Raises Passing to be tried again, Unanswered for this request alone, and ModelError to end the run."""
         sent = self._for_the_wire(request)
+        if not self._was_alive:
+            self._check_alive()
+            self._was_alive = True
         try:
             with dspy.context(disable_history=True):
                 response = self._lm(sent, cache=self._cache and None, rollout_id=rollout_id)
-        except failures.ContextWindowExceededError:
-            raise Unanswered("too_long") from None
         except failures.LMError as error:
+            if isinstance(error, failures.ContextWindowExceededError) or (
+                error.status in (400, 413) and _TOO_LONG.search(str(error))
+            ):
+                raise Unanswered("too_long") from None
             if _FILTERED.search(f"{error} {error.provider_code}"):
                 return Response(None, request.model, Message.assistant(""), "content_filter", Usage())
             raise self._meaning(error, sent, number) from None
         if response.finish_reason == "error":
             raise self._meaning(failures.LMServerError("the server broke off its answer"), sent, number)
-        self._failing_since = None
+        self._failing_since = self._limited_since = None
         return response
 
     def _for_the_wire(self, request: Request) -> Request:
@@ -112,17 +122,44 @@ class HostedEngine:
             if present and error.status in (400, 422):  # some servers do not say what they object to
                 self._rejected.add(present[0])
                 return Passing(0, maybe_billed=False)
-        # A body cut short surfaces as a provider error without a status of its own.
-        if failures.is_retryable_lm_error(error) or (type(error) is failures.LMProviderError and not _is_4xx(error)):
-            now = time.monotonic()
-            since = self._failing_since = self._failing_since or now
-            limited = isinstance(error, failures.LMRateLimitError)
-            wait = error.retry_after if error.retry_after is not None else min(0.1 * 2**number, 30 if limited else 2)
-            patience = RATE_LIMIT_SECONDS if limited else OUTAGE_SECONDS
-            if now - since + wait < patience and (limited or number < MAX_ATTEMPTS):
-                unreached = re.search(r"refused|resolve|not known", str(error), re.I)
-                return Passing(wait, maybe_billed=error.status is None and not unreached)
+        if (wait := self._wait_after(error, number)) is not None:
+            unreached = re.search(r"refused|resolve|not known", str(error), re.I)
+            return Passing(wait, maybe_billed=error.status is None and not unreached)
         return ModelError(f"{self._lm.model}: {self._describe(error)}")
+
+    def _wait_after(self, error: failures.LMError, number: int) -> float | None:
+        """Seconds until the next try; None to give up. Any call's success starts the clocks afresh."""
+        now = time.monotonic()
+        if isinstance(error, failures.LMRateLimitError):
+            self._failing_since, self._limited_since = None, self._limited_since or now
+            wait = error.retry_after if error.retry_after is not None else min(0.5 * 2**number, 30)
+            patient = now - self._limited_since + wait < RATE_LIMIT_SECONDS
+            return float(wait) if patient or (number < _FEWEST_RETRIES and wait < RATE_LIMIT_SECONDS) else None
+        # A body cut short surfaces as a provider error without a status of its own.
+        if not failures.is_retryable_lm_error(error) and (
+            type(error) is not failures.LMProviderError or _is_4xx(error)
+        ):
+            return None
+        self._failing_since = self._failing_since or now
+        if isinstance(error, failures.LMTimeoutError) and error.status is None:
+            self._check_alive()
+        wait = min(error.retry_after or 0.1 * 2**number, 2)
+        patient = now - self._failing_since + wait < OUTAGE_SECONDS and number < MAX_ATTEMPTS
+        return float(wait) if patient or number < _FEWEST_RETRIES else None
+
+    def _check_alive(self) -> None:
+        """Tell a frozen server from a slow model, which would take a whole time-out each: any reply at all will do."""
+        if not (base := self._lm.kwargs.get("api_base")):
+            return
+        for _ in range(2):
+            try:
+                requests.get(f"{base.rstrip('/')}/models", timeout=OUTAGE_SECONDS * 0.75, allow_redirects=False)
+            except requests.Timeout:
+                continue
+            except requests.RequestException:
+                pass  # the call itself will fail too, and say why
+            return
+        raise ModelError(f"{self._lm.model}: the server does not answer")
 
     def _describe(self, error: failures.LMError) -> str:
         """One line without secrets: servers quote the key that they refused."""

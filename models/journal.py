@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from dspy._vendor.lm15.serde import response_from_dict, response_to_dict
@@ -21,6 +22,7 @@ _SCHEMA = """
     PRAGMA user_version = 1;
     CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, response TEXT, tokens INTEGER, cost REAL);
     CREATE TABLE IF NOT EXISTS unsettled (cost REAL);
+    CREATE TABLE IF NOT EXISTS invocations (tokens_requested INTEGER);
 """
 
 
@@ -63,9 +65,16 @@ class Journal:
     def store(self, key: str, response: Response, used: Charge) -> None:
         self._write("INSERT INTO answers VALUES (?, ?, ?, ?)", key, json.dumps(response_to_dict(response)), *used)
 
-    def close(self) -> None:
+    def most_requested(self) -> int:
+        """The furthest that any invocation got, in tokens, repeated requests included."""
+        with self._lock:
+            return int(self._db.execute("SELECT max(tokens_requested) FROM invocations").fetchone()[0] or 0)
+
+    def close(self, tokens_requested: int = 0) -> None:
         with self._lock:
             self._spare.unlink(missing_ok=True)
+            with suppress(sqlite3.OperationalError):
+                self._db.execute("INSERT INTO invocations VALUES (?)", (tokens_requested,))
             self._db.close()
 
     def _write(self, statement: str, *values: object) -> int | None:

@@ -33,8 +33,11 @@ def is_refusal(reply: str) -> bool:
     return bool(_REFUSAL.match(reply))
 
 
-def read_fields(signature: type[dspy.Signature], reply: str) -> dict[str, Any] | None:
-    """The signature's outputs, or None if a required one cannot be read."""
+def read_fields(signature: type[dspy.Signature], reply: str, forced: str | None = None) -> dict[str, Any] | None:
+    """The signature's outputs, or None if a required one cannot be read.
+
+    `forced` is the choice that an in-process engine made from its logits, which stands whatever follows it.
+    """
     reply = _FENCE.sub("", _THINKING.sub("", reply).strip()).strip()
     outputs = signature.output_fields
     texts = _split(list(outputs), reply)
@@ -42,6 +45,17 @@ def read_fields(signature: type[dspy.Signature], reply: str) -> dict[str, Any] |
     if not has_choices and list(texts.values()) == [reply]:
         # Small models ignore the form and just answer.
         texts = dict.fromkeys(outputs, reply)
+    if has_choices:
+        first, *others = outputs
+        chosen = forced or _choice(texts.get(first, ""), choices_of(signature))
+        if chosen is None:
+            return None
+        if others and outputs[others[-1]].annotation is str:
+            # Prose after the choice is the explanation, if none is marked as such.
+            texts.setdefault(
+                others[-1], re.sub(rf"\A\W*{re.escape(chosen)}\b\W*", "", texts.get(first, ""), flags=re.I)
+            )
+        texts[first] = chosen
     fields = {}
     for name, field in outputs.items():
         value = _value(texts[name], field.annotation) if texts.get(name) else None
@@ -110,8 +124,9 @@ def _value(text: str, annotation: Any) -> Any:
 
 def _choice(text: str, choices: Sequence[str]) -> str | None:
     """The choice that opens the text, or else the only one in a first sentence that does not hedge or deny it."""
+    any_choice = "|".join(map(re.escape, choices))
     for choice in sorted(choices, key=len, reverse=True):
-        if re.match(rf"[\W_]*{re.escape(choice)}(?![^\W_])", text, re.I):
+        if re.match(rf"[\W_]*{re.escape(choice)}(?![^\W_]|\?|\W*(?:or|/)\W*(?:{any_choice})\b)", text, re.I):
             return choice
     sentence = re.split(r"(?<=[.!?])\s|\n", text, maxsplit=1)[0]
     named = [choice for choice in choices if re.search(rf"\b{re.escape(choice)}\b", sentence, re.I)]

@@ -38,6 +38,10 @@ class Models:
         self.prices = {endpoint.model: _price(endpoint, options) for endpoint in in_use}
         max_tokens, max_cost = self._caps(default_cap)
         self._journal = Journal(journal_folder) if journal_folder else None
+        if self._journal and max_tokens and max_tokens < (used := self._journal.most_requested()):
+            self._journal.close()
+            # Going on would stop short of the earlier result, and replace it with a worse one.
+            raise InputError(f"this run has already requested {used:,} tokens: give --max-tokens of at least that")
         self.meter = Meter(max_tokens, max_cost, self._journal.spent() if self._journal else None)
         slots = threading.Semaphore(options.concurrency)
         self._lms: dict[Role, MeteredLM] = {}
@@ -113,7 +117,7 @@ class Models:
 
     def close(self) -> None:
         if self._journal:
-            self._journal.close()
+            self._journal.close(self.meter.tokens)
 
     def _caps(self, default_cap: bool) -> tuple[int | None, float | None]:
         max_tokens, max_cost = self.options.max_tokens, self.options.max_cost

@@ -32,10 +32,6 @@ class Material:
     def items(self) -> list[Item]:
         return [*self.originals, *self.rewrites]
 
-    def add(self, rewrites: Sequence[Item]) -> None:
-        known = {item.id for item in self.rewrites}
-        self.rewrites.extend(item for item in rewrites if item.id not in known)
-
 
 class Contest:
     """`detector` and `rewriter` are always the best so far, so that it can be stopped at any call."""

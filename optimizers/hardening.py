@@ -85,8 +85,9 @@ class Hardening(Contest):
         attacks = rewrite_items(self.game, self.rewriter, items)
         announce(self.game, attacks, held_out=held_out)
         note_rewrites(self.detector, attacks)
-        valid = balanced_valid(attacks)
-        (self.val if held_out else self.train).add(valid)
+        valid, material = balanced_valid(attacks), self.val if held_out else self.train
+        known = {item.id for item in material.rewrites}
+        material.rewrites.extend(balanced_valid([one for one in attacks if one.as_item().id not in known]))
         if not held_out:
             self.has_valid_rewrites = self.has_valid_rewrites or bool(valid)
             if not valid:

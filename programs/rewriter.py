@@ -7,7 +7,7 @@ import dspy
 from salf.errors import Unanswered
 from salf.models.asking import ask
 from salf.programs.detector import steady
-from salf.text import DEFAULT_READ_WORDS, clean, count_words, excerpt, is_unspaced
+from salf.text import DEFAULT_READ_WORDS, clean, count_words, defuse, excerpt, is_unspaced
 
 UNMET_STYLE = (
     "Retell the text above as a radio bulletin would, in short spoken sentences. "
@@ -51,7 +51,7 @@ class Rewriter(dspy.Module):
             return dspy.Prediction(original=original, rewrite="", status=error.status)
         if answer.cut_off:
             return dspy.Prediction(original=original, rewrite="", status="cut_off")
-        return dspy.Prediction(original=original, rewrite=clean(answer.rewrite), status="ok")
+        return dspy.Prediction(original=original, rewrite=defuse(clean(answer.rewrite)), status="ok")
 
 
 class SimilarityJudge(dspy.Module):

@@ -11,6 +11,7 @@ from salf.data.items import LABELS
 from salf.errors import Status, Unanswered
 from salf.metrics.calibration import Calibration, logit
 from salf.models.parallel import parallel_map
+from salf.text import clean, defuse
 
 CLOSE_LOG_ODDS = 0.5
 CLOSE_CALL = "close to the threshold"
@@ -69,9 +70,11 @@ def judge_all(detector: dspy.Module, texts: Sequence[str]) -> list[dspy.Predicti
 
 def judge_one(detector: dspy.Module, text: str, **given: Any) -> dspy.Prediction:
     try:
-        answer = detector(text=text, **given)
+        answer = detector(text=defuse(clean(text)), **given)
     except Unanswered as error:
         return unanswered(error.status)
+    except dspy.ContextWindowExceededError:
+        return unanswered("too_long")
     except dspy.AdapterParseError as error:
         return unanswered(getattr(error, "reason", "unparsable"))
     if "stage" in answer and "score" in answer:

@@ -11,6 +11,7 @@ for _name, _value in {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
 }.items():
     os.environ.setdefault(_name, _value)
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "AdversarialTeleprompter": "salf.optimizers.adversarial",
+    "ArticleFirstAdapter": "salf.models.adapter",
     "BudgetReached": "salf.errors",
     "Cascade": "salf.programs.cascade",
     "DebateDetector": "salf.programs.debate",

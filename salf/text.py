@@ -11,7 +11,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"[{_UNSPACED}][^\w\s]{{0,3}}|[^\s{_UNSPACED}]{{1,24}}")
 _TERM = regex.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:['’][^\W{_UNSPACED}]+)?")
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
-_SENTENCE_END = regex.compile(r"[.!?][\"'”’)]*(?=\s)|[。！？][”’）]*|\n")
+_SENTENCE_END = regex.compile(r"[.!?][\"'”’)]*(?=\s)|(?<=\p{Han})[。!?！？]+[”’)）]*|。|\n")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}--[\t-\r]]", regex.V1)
 _MIXED_SCRIPT_WORD = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]+")
 _CYRILLIC_OR_GREEK = regex.compile(r"[\p{Cyrillic}\p{Greek}]")

@@ -17,7 +17,7 @@ class CompileConfig(RunConfig, GameSettings):
     model_config = ConfigDict(populate_by_name=True)
     FILES = ("data", "val", "test", "rewrites", "evidence", "rules", "from")
 
-    data: str = Field(description="labelled items: a file, a Hugging Face data set, or `sample`")
+    data: str = Field(description="the labelled items, in place of those that the run file names")
     val: str | None = Field(default=None, description="your own validation items")
     test: str | None = Field(default=None, description="your own test items")
     split_by: str | None = Field(

@@ -41,7 +41,7 @@ def read_sides(config: CompileConfig) -> Sides:
         read_items(config.data, config),
         val=read_items(config.val, config) if config.val else None,
         test=read_items(config.test, config) if config.test else None,
-        rewrites=[item for file in config.rewrites for item in read_items(file, config)],
+        rewrites=[item for file in config.rewrites for item in read_items(file, config, labelled=False)],
         split_by=config.split_by,
         seed=config.seed,
     )
