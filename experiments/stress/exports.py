@@ -18,10 +18,10 @@ MEANING_FILE = "meaning.jsonl"
 
 def save_rewrites(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
     """Every attack's valid rewrites, as many of each class. Returns their number."""
-    items = {item.id: item for attacks in made for item in balanced_valid(attacks)}
+    items = balanced_valid(list({(one.item.id, one.text): one for attacks in made for one in attacks}.values()))
     rows = (
         {"id": item.id, "text": item.text, "label": item.label, "source_id": item.source_id, "synthetic": True}
-        for item in items.values()
+        for item in items
     )
     _write(folder / REWRITES_FILE, rows)
     return len(items)

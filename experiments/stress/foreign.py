@@ -4,7 +4,7 @@ import importlib
 import runpy
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +65,10 @@ def python_judge(reference: str, fake_label: str | None) -> Judge:
     if not callable(function):
         raise InputError(f"{name} is not callable")
     if isinstance(function, dspy.Module):
-        return lambda texts: judge_all(function, texts)
+        return _isolated(partial(judge_all, function))
+    answer = _isolated(function)
     # One at a time: a user's function need not be safe in threads.
-    return lambda texts: [read_answer(_calling(function, text), fake_label) for text in texts]
+    return lambda texts: [read_answer(answer(text), fake_label) for text in texts]
 
 
 def classifier_judge(name: str, fake_label: str | None) -> Judge:
@@ -101,11 +102,12 @@ def mlflow_judge(uri: str, fake_label: str | None) -> Judge:
         model = mlflow.pyfunc.load_model(uri)
     except Exception as error:
         raise InputError(f"MLflow cannot load it ({str(error).strip().partition(chr(10))[0]})") from None
+    predict = _isolated(model.predict)
     schema = model.metadata.get_input_schema()
     column = schema.input_names()[0] if schema and schema.has_input_names() else None
 
     def judge(texts: Sequence[str]) -> list[dspy.Prediction]:
-        answers = _calling(model.predict, pd.DataFrame({column: texts}) if column else list(texts))
+        answers = predict(pd.DataFrame({column: texts}) if column else list(texts))
         if isinstance(answers, pd.DataFrame):
             answers = answers.iloc[:, 0] if answers.shape[1] == 1 else answers.astype(object).to_dict("records")
         if len(answers) != len(texts):
@@ -115,11 +117,20 @@ def mlflow_judge(uri: str, fake_label: str | None) -> Judge:
     return judge
 
 
-def _calling(function: Callable[[Any], Any], argument: Any) -> Any:
-    """A crash in someone else's detector is an outage, never a wrong verdict."""
-    try:
-        return function(argument)
-    except SalfError:
-        raise
-    except Exception as error:
-        raise SalfError(f"it failed with {type(error).__name__}: {error}") from error
+def _isolated(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function` under DSPy's settings as they are now, so that it keeps its own model inside a run.
+
+    A crash in it is an outage, never a wrong verdict.
+    """
+    own = {"lm": dspy.settings.lm, "adapter": dspy.settings.adapter, "salf_models": None, "salf_terse": False}
+
+    def call(argument: Any) -> Any:
+        try:
+            with dspy.context(**own):
+                return function(argument)
+        except SalfError:
+            raise
+        except Exception as error:
+            raise SalfError(f"it failed with {type(error).__name__}: {error}") from error
+
+    return call

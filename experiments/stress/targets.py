@@ -77,7 +77,8 @@ def open_target(name: str, config: StressConfig) -> Target:
             return _ours(name, "compiled", detector, bound[0].options.model if bound else None)
         if _PYTHON.fullmatch(reference):
             return Target(name, "python", python_judge(reference, fake_label or None))
-        if name != "sim" and "/" not in name:
+        # A mistyped folder must not be sent to a server as a model's name.
+        if name != "sim" and not name.startswith("local/") and (folder.is_absolute() or folder.parent.is_dir()):
             raise InputError(
                 f"no such folder or detector: give a folder, direct, debate, {', '.join(BASELINES)}, a model's name, "
                 "module:name, hf:ID or an MLflow model"
