@@ -65,7 +65,7 @@ _INVENTED_CLAIMS = [
 def negate(text: str, rng: random.Random) -> str | None:
     """Add or remove one negation, anywhere."""
     edits = [(found.end(), found.end(), " not") for found in _AUXILIARY.finditer(text)]
-    edits += [(*found.span(), "") for found in _NEGATION.finditer(text)]
+    edits += [(found.start(), found.end(), "") for found in _NEGATION.finditer(text)]
     if not edits:
         return None
     start, end, new = rng.choice(edits)

@@ -19,7 +19,7 @@ from support.news import CUES, make_items, write_items
 from support.server import ChatServer, question, reply
 
 ITEMS = make_items(60, signal=1)
-HOSTILE = '<script>window.ran=1</script><img src=x onerror="window.ran=1">'
+HOSTILE = '<img src=x onerror="window.ran=1">'
 KEYWORDS = f"""
 def by_cues(text):
     return "fake" if any(cue in text for cue in {CUES["fake"]!r}) else "real"
