@@ -4,6 +4,7 @@ import pandas as pd
 
 from salf.experiments.study.phrases import count_phrases
 from salf.experiments.study.record import Indicators, Phrase
+from salf.text import clean
 
 _FEWEST_USES = 4
 _MOST_PHRASES = 300
@@ -17,7 +18,7 @@ def find_indicators(table: pd.DataFrame, seed: int, absent: list[str]) -> list[I
     for source, own in explained.groupby("source", sort=False):
         rows = own.sample(min(len(own), _MOST_EXPLANATIONS // explained["source"].nunique()), random_state=seed)
         texts = [rows["explanation"][rows["correct"] == correct] for correct in (0, 1)]
-        missed, caught = (count_phrases(group, shortest=2) for group in texts)
+        missed, caught = (count_phrases(map(clean, group), shortest=2) for group in texts)
         common = sorted((-uses, text) for text, uses in (missed + caught).items() if uses >= _FEWEST_USES)
         phrases = [Phrase(text=text, missed=missed[text], caught=caught[text]) for _, text in common[:_MOST_PHRASES]]
         if phrases:

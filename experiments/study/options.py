@@ -88,9 +88,9 @@ class StudyConfig(RunConfig, AnalysisOptions):
 
 
 class AnalyzeConfig(StudyConfig, RatingOptions):
-    FILES: ClassVar[tuple[str, ...]] = ("data", "more_items", "ratings")
+    FILES: ClassVar[tuple[str, ...]] = ("data", "item_files", "ratings")
 
-    more_items: list[str] = Field(default=[], description="further files of items")
+    item_files: list[str] = Field(default=[], description="further files of items")
     tag_strategies: bool = Field(default=False, description="have the teacher model guess each fake's strategies")
 
     @property

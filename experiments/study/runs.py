@@ -23,7 +23,7 @@ from salf.programs.router import ROUTER_FILE
 
 
 def analyze(config: AnalyzeConfig) -> StudyRecord:
-    items, _ = _read_items(config)
+    items, packets = _read_items(config)
     sources = config.ratings or ([config.data] if is_study(config.data) else [])
     if not sources:
         raise InputError("there are no ratings to analyse: give their files after the items")
@@ -32,7 +32,7 @@ def analyze(config: AnalyzeConfig) -> StudyRecord:
     _make_way(config.out)
     with open_run(config) as run:
         record = _new_record(run, config, notices)
-        _analyse_into(record, items, ratings, None, config)
+        _analyse_into(record, items, ratings, packets, config)
         return store(record, run)
 
 
@@ -99,9 +99,9 @@ def _read_items(config: AnalyzeConfig) -> tuple[list[Item], Packets | None]:
     """From files, or from a study's folder, which has packets too."""
     packets = None
     if not is_study(config.data):
-        items = read_stories([config.data, *config.more_items], config)
-    elif config.more_items:
-        raise InputError("--more-items cannot add to a study's folder: give the files of items instead")
+        items = read_stories([config.data, *config.item_files], config)
+    elif config.item_files:
+        raise InputError("--item-files cannot add to a study's folder: give the files of items instead")
     else:
         study = open_study(Path(config.data))
         items, packets = list(study.items.values()), study.plan.packets

@@ -221,3 +221,14 @@ def test_unclear_ratings_are_refused_in_one_line(analyze, tmp_path, content, fla
     assert advice in said
     assert said.count("\n") == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_the_run_is_in_mlflow_with_a_child_for_each_source(analyze, monkeypatch):
+    from mlflow import MlflowClient
+
+    monkeypatch.delenv("SALF_TRACKING")
+    lines, _ = analyze("item_id,source,verdict\n0,people,real\n1,people,real\n1,model,fake\n")
+    client = MlflowClient(lines[0]["tracking_uri"])
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    accuracies = {run.info.run_name: run.data.metrics["accuracy"] for run in runs}
+    assert accuracies == {"study out": pytest.approx(2 / 3), "people": 0.5, "model": 1}
