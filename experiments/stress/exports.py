@@ -1,14 +1,12 @@
 """The files that a stress test leaves for `salf compile` and `salf study`."""
 
-import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from salf.data.options import ReadOptions
 from salf.experiments.stress.config import StressConfig
-from salf.files import write_atomically
+from salf.files import write_json_lines
 from salf.optimizers.attack import Attack, balanced_valid
 
 REWRITES_FILE = "rewrites.jsonl"
@@ -23,7 +21,7 @@ def save_rewrites(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
         {"id": item.id, "text": item.text, "label": item.label, "source_id": item.source_id, "synthetic": True}
         for item in items
     )
-    _write(folder / REWRITES_FILE, rows)
+    write_json_lines(folder / REWRITES_FILE, rows)
     return len(items)
 
 
@@ -44,18 +42,20 @@ def save_tasks(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
         )
         judging.append({**rewrite, "version": "rewrite"})
         meaning.append({**rewrite, "original": one.original})
-    _write(folder / JUDGING_FILE, judging)
-    _write(folder / MEANING_FILE, meaning)
+    write_json_lines(folder / JUDGING_FILE, judging)
+    write_json_lines(folder / MEANING_FILE, meaning)
     return len(meaning)
 
 
 def hardening_command(config: StressConfig) -> str:
     words = ["salf", "compile", config.data, "--rewrites", str(config.out / REWRITES_FILE)]
-    for name in ("model", *ReadOptions.model_fields):
+    # Addresses are never stored, and without its address the model's name would mean another server.
+    for name in [*([] if config.api_base else ["model"]), *ReadOptions.model_fields]:
         if value := getattr(config, name):
             words += [f"--{name.replace('_', '-')}", value]
-    return shlex.join([*words, "--out", f"{config.out.resolve() if not config.out.name else config.out}-hardened"])
+    return shlex.join([*words, "--out", beside(config.out, "hardened")])
 
 
-def _write(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace"))
+def beside(folder: Path, suffix: str) -> str:
+    """A name for a new folder next to `folder`."""
+    return f"{folder.resolve() if folder.name in ('', '..') else folder}-{suffix}"

@@ -35,6 +35,8 @@ def cautions(record: StressRecord) -> list[str]:
             found.append(f"{name} gave no verdict on {1 - scores.coverage:.0%} of the originals; those count as wrong.")
         elif target.name != "majority" and max(scores.called_fake, 1 - scores.called_fake) >= _ONE_LABEL:
             found.append(f"{name} gives nearly every original the same label, so it has little to lose.")
+    if record.attacks and record.attacks[-1].round > 1 and len(record.distinct_attacks()) == 1:
+        found.append("Tuning found no better prompt for the rewriter, so the later rounds repeat round 1.")
     rates = [rate for attack in record.attacks if attack.fidelity for rate in attack.fidelity.pass_rate.values()]
     if rates and min(rates) < _LOW_PASS_RATE:
         found.append(

@@ -22,7 +22,7 @@ from salf.experiments.reports.page import (
 )
 from salf.experiments.reports.settings import shown_settings
 from salf.experiments.stress import tables
-from salf.experiments.stress.exports import JUDGING_FILE, MEANING_FILE
+from salf.experiments.stress.exports import JUDGING_FILE, MEANING_FILE, beside
 from salf.experiments.stress.findings import answer, cautions
 from salf.experiments.stress.record import Example, StressRecord
 from salf.programs.fidelity.findings import FAILURES
@@ -158,7 +158,7 @@ def _tasks(record: StressRecord, folder: Path) -> list[Block]:
                     str(folder / file),
                     "--uneven",
                     "--out",
-                    f"{folder.resolve()}-{Path(file).stem}",
+                    beside(folder, Path(file).stem),
                 ]
             )
         )

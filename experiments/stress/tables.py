@@ -74,7 +74,9 @@ def before_and_after(record: StressRecord, protocol: Protocol) -> Table:
             for key in _SCORES:
                 before, after = getattr(comparison.before, key), getattr(comparison.after, key)
                 cells.append(f"{after:.3f} ({after / before - 1:+.1%})" if before else after)
-                changes.setdefault(name, {}).setdefault(key, []).extend([after / before - 1] if before else [])
+                counted = changes.setdefault(name, {}).setdefault(key, [])
+                if before and target.name != "majority":  # it reads nothing, so it would only dilute the average
+                    counted.append(after / before - 1)
             rows.append(["", name, *cells])
     for name, by_score in changes.items():
         rows.append(["Average change", name, *(f"{fmean(each):+.1%}" if each else None for each in by_score.values())])

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import mlflow
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -135,6 +136,16 @@ def test_tuning_on_a_transcript_raises_reward_g_on_other_items_and_carries_over(
     assert record.refinements[0].gain.value > 0
     assert {"rewriter", "similarity"} == set(record.attacks[0].tokens_per_item)
     assert [target.tokens_per_item > 0 for target in record.targets] == [True, True, False]
+
+
+def test_mlflow_gets_each_targets_scores_by_round(home, live, monkeypatch):
+    monkeypatch.delenv("SALF_TRACKING")
+    run("report", home / "live")
+    client = mlflow.MlflowClient(live[1].tracking_uri)
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    (child,) = [each for each in runs if each.info.run_name == str(home / "ours")]
+    logged = {point.step: point.value for point in client.get_metric_history(child.info.run_id, "macro_f1")}
+    assert logged == {number: row["macro_f1"] for number, row in by_round(live[0], str(home / "ours")).items()}
 
 
 def test_a_capped_run_resumes_to_the_same_result_and_pays_for_nothing_twice(home, live, tmp_path):
