@@ -32,7 +32,7 @@ class Calibration(BaseModel):
     threshold: float = Field(default=0.5, ge=0, le=1)
 
     def logits(self, raw: ArrayLike) -> Floats:
-        return self.slope * np.asarray(raw, dtype=float) + self.intercept
+        return np.asarray(self.slope * np.asarray(raw, dtype=float) + self.intercept)
 
     def p_fake(self, raw: ArrayLike) -> Floats:
         return sigmoid(self.logits(raw))

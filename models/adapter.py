@@ -118,7 +118,8 @@ def _describe(name: str, field: FieldInfo) -> str:
     extra: Any = field.json_schema_extra
     description = str(extra.get("desc", ""))
     description = f"the {name.replace('_', ' ')}" if description.startswith("${") else description.rstrip(".")
-    schema = _schema(field.annotation)
+    annotation: Any = field.annotation
+    schema = _schema(annotation)
     if schema.get("type") in ("array", "object"):
         return f"{description}, as JSON that fits {json.dumps(schema)}"
     return f"{description} ({' or '.join(map(str, schema['enum']))})" if "enum" in schema else description

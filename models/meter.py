@@ -27,6 +27,8 @@ class Meter:
         self.calls: Counter[str] = Counter()
         # What earlier invocations of the run used counts from the start, whether or not it is replayed.
         self._unreplayed, self.cost = earlier or Charge()
+        self.refused = False
+        """Whether this meter, rather than another that the same calls pass through, has stopped a call."""
         self._in_flight: list[Charge] = []
         self._changed = threading.Condition()
 
@@ -44,6 +46,7 @@ class Meter:
         with self._changed:
             while cap := self._cap_passed([most, *self._in_flight]):
                 if self._cap_passed([most]):
+                    self.refused = True
                     raise BudgetReached(f"the cap of {cap} is reached")
                 self._changed.wait()
             self._in_flight.append(most)

@@ -39,6 +39,9 @@ def read_fields(signature: type[dspy.Signature], reply: str, forced: str | None 
     `forced` is the choice that an in-process engine made from its logits, which stands whatever follows it.
     """
     reply = _FENCE.sub("", _THINKING.sub("", reply).strip()).strip()
+    if echoed := re.match(rf"<({'|'.join(signature.input_fields)})>(.*?)(?:</\1>|\Z)", reply, re.S):
+        # Models wrap a rewrite in the tags that its original came in.
+        reply = reply if any(f"<{name}>" in reply for name in signature.output_fields) else echoed[2].strip()
     outputs = signature.output_fields
     texts = _split(list(outputs), reply)
     has_choices = bool(choices_of(signature))

@@ -41,5 +41,5 @@ class Game:
         tokens = sum(tokens_requested().values())
         for role, text in instructions_of(after).items():
             if text != parents.get(role):
-                known = {"round": self.round, "side": side, "role": role, "text": text, "tokens": tokens}
-                self.listener(PromptTried(**known, parent=parents.get(role), **details))
+                details |= {"text": text, "parent": parents.get(role), "tokens": tokens}
+                self.listener(PromptTried(round=self.round, side=side, role=role, **details))

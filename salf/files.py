@@ -1,6 +1,9 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
+import gzip
+import json
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 
@@ -11,3 +14,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def write_json_lines(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+    """Gzipped if the name says so."""
+    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace")
+    write_atomically(path, gzip.compress(lines, compresslevel=1, mtime=0) if path.suffix == ".gz" else lines)

@@ -9,8 +9,16 @@ from salf.models.options import DEFAULT_MODEL, ROLES
 from salf.optimizers.settings import GameSettings
 from salf.text import DEFAULT_READ_WORDS
 
-LOCAL_SIZES = {"rounds": 2, "batch_items": 8, "val_items": 16, "test_items": 16, "steps": 2, "turn_tokens": 16}
-"""The defaults when a model runs in process, where a processor reads a few hundred tokens a second."""
+LOCAL_DEFAULTS = {
+    "rounds": 2,
+    "batch_items": 8,
+    "val_items": 16,
+    "test_items": 16,
+    "steps": 2,
+    "turn_tokens": 20,
+    "debate": "turns",
+}
+"""A processor reads a few hundred tokens a second, and a small model cannot stage a whole debate in one call."""
 
 
 class CompileConfig(RunConfig, GameSettings):
@@ -49,7 +57,7 @@ class CompileConfig(RunConfig, GameSettings):
         if given.get("optimizer") == "paper" and given["model"] != "none":
             given.setdefault("detector", "debate")
         is_local = any(str(given.get(key)).startswith("local/") for key in ("model", "rewriter_model", "teacher_model"))
-        return {**LOCAL_SIZES, **given} if is_local else given
+        return {**LOCAL_DEFAULTS, **given} if is_local else given
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -1,7 +1,5 @@
 """The items and the starting detector of a compile. All bad input is refused here, before a model is called."""
 
-import gzip
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +12,7 @@ from salf.data.reading import read_items
 from salf.data.splits import make_splits
 from salf.errors import InputError
 from salf.experiments.compiling.config import CompileConfig
-from salf.files import write_atomically
+from salf.files import write_json_lines
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.debate import DebateDetector
 from salf.programs.detector import Detector, PromptedDetector
@@ -85,8 +83,7 @@ def write_items(folder: Path, items: Sequence[Item]) -> None:
         | ({"source_id": item.source_id, "synthetic": True} if item.source_id else {})
         for item in items
     )
-    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    write_atomically(folder / ITEMS_FILE, gzip.compress(lines.encode(), compresslevel=1, mtime=0))
+    write_json_lines(folder / ITEMS_FILE, rows)
 
 
 def _with_earlier_items(sides: Sides, folder: Path) -> Sides:
