@@ -1,5 +1,6 @@
 """Which models to call, where, and within what budget."""
 
+import re
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
@@ -20,6 +21,16 @@ class Endpoint(NamedTuple):
     @property
     def is_hosted(self) -> bool:
         return self.model not in ("sim", "none") and not self.model.startswith("local/")
+
+    @property
+    def is_openai_compatible(self) -> bool:
+        return _provider_prefix(self.model) == "openai"
+
+
+def _provider_prefix(model: str) -> str:
+    """A name without one, such as `qwen3` or `Qwen/Qwen3-8B`, is for an OpenAI-compatible server."""
+    prefix = re.match(r"([a-z_]+)/", model)
+    return prefix[1] if prefix else "openai"
 
 
 class ModelOptions(Settings):
@@ -63,7 +74,7 @@ class ModelOptions(Settings):
         return name
 
     def endpoint(self, role: Role) -> Endpoint:
-        """A role uses the detector's model unless it has its own, and the detector's key only at the same server."""
+        """A role uses the detector's model unless it has one, and its server and key only with the same provider."""
         main = Endpoint(self.model or DEFAULT_MODEL, self.api_base, self.api_key_env)
         if role == "detector":
             return main
@@ -72,7 +83,6 @@ class ModelOptions(Settings):
         else:
             model, api_base, key = self.teacher_model, self.teacher_api_base, self.teacher_api_key_env
         model = model or main.model
-        same_provider = model.partition("/")[0] == main.model.partition("/")[0]
-        if api_base is None and (same_provider or main.api_base or not main.is_hosted):
+        if api_base is None and (_provider_prefix(model) == _provider_prefix(main.model) or not main.is_hosted):
             return Endpoint(model, main.api_base, key or main.api_key_env)
         return Endpoint(model, api_base, key)

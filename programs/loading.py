@@ -70,7 +70,9 @@ def _model_for(detector: Detector, compiled_on: str | None, options: ModelOption
     name = options.model or compiled_on or DEFAULT_MODEL
     if name == "none":
         raise InputError("this detector has no screen, so it needs a model: give another --model than none")
-    if not options.model and not options.api_base and (Endpoint(name).is_hosted or not compiled_on):
+    # Another provider's name would choose which key is sent, and may ignore the server that was given.
+    asked_for = options.model or (options.api_base and Endpoint(name).is_openai_compatible)
+    if not asked_for and (Endpoint(name).is_hosted or not compiled_on):
         if dspy.settings.lm is not None:
             _warn_if_other(dspy.settings.lm.model, compiled_on)
             return None

@@ -205,3 +205,5 @@ def test_a_key_goes_only_to_its_own_server(monkeypatch):
             salf.DirectDetector()(text=salf.Rewriter()(text=TEXT).rewrite)
     assert first.keys == {"Bearer key-one"}
     assert second.keys == {"Bearer unset"}
+    mixed = ModelOptions(model="qwen3", api_base=first.url, rewriter_model="Qwen/Q", teacher_model="anthropic/claude")
+    assert [mixed.endpoint(role).api_base for role in ("rewriter", "teacher")] == [first.url, None]
