@@ -1,85 +1,151 @@
 """The screen: a small trained model that gives every text calibrated log-odds of being fake."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from salf.data.duplicates import near_duplicate_groups
 from salf.data.items import Item
-from salf.programs.screen.ngrams import TOKEN, Floats, Ngrams, occurrences
+from salf.metrics.classification import auc
+from salf.programs.screen.blending import Blend, threshold_for
+from salf.programs.screen.familiarity import Familiarity
+from salf.programs.screen.languages import encoder_for
+from salf.programs.screen.material import Material
+from salf.programs.screen.meaning import LIBRARIES, Meaning, require_libraries
+from salf.programs.screen.ngrams import Ngrams
 from salf.programs.screen.passage import passage
+from salf.programs.screen.phrases import Phrase, weightiest
+from salf.programs.screen.stored import StoredMeaning, StoredScreen, checked
+from salf.programs.screen.wording import Wording
 from salf.text import count_words
 
-
-class Phrase(NamedTuple):
-    text: str
-    weight: float
-    """In log-odds: above zero points to fake."""
+SETTLED = 4.0
+"""Log-odds (98%) beyond which n-grams decide alone, and the encoder does not run."""
+_CHUNK = 64
+_CHANCE_AUC = 0.55
 
 
 @dataclass(frozen=True)
 class Reading:
     logit: float
     phrases: list[Phrase]
+    """What the n-grams weighed most, strongest first."""
     unfamiliar: str | None
+    """Why the text is unlike the training data, if it is."""
     words_read: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Screen:
-    ngrams: Ngrams
-    weights: Floats
-    bias: float
+    wording: Wording
+    alone: Blend
+    """Calibrates the n-grams' score by itself."""
+    familiarity: Familiarity
     threshold: float = 0.5
-    held_out: dict[str, float] = field(default_factory=dict)
+    meaning: Meaning | None = None
+    together: Blend | None = None
+    held_out: dict[str, float] = field(default_factory=dict, repr=False)
+    """By id, the log-odds of each fitted item from models that never saw its story. Not saved."""
     notices: list[str] = field(default_factory=list)
 
     @classmethod
     def fit(cls, items: Sequence[Item], *, encoder: str = "auto", seed: int = 0) -> "Screen":
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.model_selection import StratifiedGroupKFold
-        from sklearn.svm import LinearSVC
+        """Learn from originals and rewrites. `encoder` is "auto", "none", a hub id or a folder."""
+        material = Material.of(items, seed)
+        wording, by_wording = Wording.fit(material)
+        screen = cls(wording, Blend.fit(material, wording=by_wording), Familiarity.fit(material))
+        screen.notices += material.notices
+        logits = screen.alone.logits(by_wording)
+        if encoder == "auto" and not all(map(find_spec, LIBRARIES)):
+            screen.notices.append(
+                'PyTorch is not installed, so the screen uses n-grams alone. The "local" extra adds a pretrained '
+                "encoder, which is a little more accurate."
+            )
+        elif encoder != "none":
+            name = encoder_for(material.texts) if encoder == "auto" else encoder
+            meaning, by_meaning = Meaning.fit(material, name)
+            together = Blend.fit(material, wording=by_wording, meaning=by_meaning)
+            if together.meaning:
+                screen.meaning, screen.together = meaning, together
+                logits = np.where(np.abs(logits) < SETTLED, together.logits(by_wording, by_meaning), logits)
+            else:
+                screen.notices.append(f"The encoder {name} added nothing on held-out items, so the screen omits it.")
+        if auc(logits, material.is_fake) < _CHANCE_AUC:
+            screen.notices.append(
+                "The screen is no better than chance on held-out items: check the labels, or add items."
+            )
+        screen.threshold = threshold_for(logits, material.weights)
+        screen.held_out = dict(zip((item.id for item in items), logits.tolist(), strict=True))
+        return screen
 
-        texts = [passage(item.text) for item in items]
-        is_fake = np.array([item.is_fake for item in items])
-        versions = Counter(item.source for item in items)
-        weights = np.array([1 / versions[item.source] for item in items])
-        ngrams = Ngrams.fit(texts, weights)
-        matrix = ngrams.matrix(texts)
-        scores = np.zeros(len(items))
-        folds = StratifiedGroupKFold(5, shuffle=True, random_state=seed)
-        for rest, held in folds.split(scores, is_fake, near_duplicate_groups(items)):
-            model = LinearSVC(tol=0.05, random_state=0).fit(matrix[rest], is_fake[rest], weights[rest])
-            scores[held] = model.decision_function(matrix[held])
-        model = LinearSVC(tol=0.05, random_state=0).fit(matrix, is_fake, weights)
-        platt = LogisticRegression(C=10).fit(scores[:, None], is_fake, weights)
-        slope, intercept = max(platt.coef_.item(), 0.0), platt.intercept_.item()
-        held_out = {item.id: float(slope * score + intercept) for item, score in zip(items, scores, strict=True)}
-        return cls(ngrams, slope * model.coef_[0], slope * model.intercept_.item() + intercept, 0.5, held_out)
+    def read(self, texts: Iterable[str], *, remember: bool = False) -> list[Reading]:
+        """Safe in several threads. With `remember`, new encodings join the disk cache, for texts that will recur."""
+        passages, readings = map(passage, texts), []
+        while chunk := list(islice(passages, _CHUNK)):
+            readings += self._read(chunk, remember)
+        return readings
 
-    def read(self, texts: Iterable[str]) -> list[Reading]:
-        return [self._read(passage(text)) for text in texts]
-
-    def _read(self, text: str) -> Reading:
-        buckets, places = occurrences(text)
-        distinct, first = np.unique(buckets, return_index=True)
-        _, found, columns = np.intersect1d(distinct, self.ngrams.buckets, assume_unique=True, return_indices=True)
-        pulls = self.ngrams.values(columns) * self.weights[columns]
-        heat = np.bincount(places[first[found]], pulls, len(text))
-        words = [Phrase(token[0], float(heat[token.start() : token.end()].sum())) for token in TOKEN.finditer(text)]
-        phrases = sorted(words, key=lambda phrase: -abs(phrase.weight))[:5]
-        return Reading(float(pulls.sum() + self.bias), phrases, None, count_words(text))
+    def _read(self, passages: Sequence[str], remember: bool) -> list[Reading]:
+        scored = [self.wording.score(text) for text in passages]
+        by_wording = np.array([score for score, _ in scored])
+        logits, slopes = self.alone.logits(by_wording), np.full(len(passages), self.alone.wording)
+        if self.meaning and self.together:
+            unsettled = np.flatnonzero(np.abs(logits) < SETTLED)
+            by_meaning = self.meaning.scores([passages[index] for index in unsettled], remember=remember)
+            logits[unsettled] = self.together.logits(by_wording[unsettled], np.array(by_meaning))
+            slopes[unsettled] = self.together.wording
+        return [
+            Reading(float(logit), weightiest(text, slope * pulls), self.familiarity.doubt(text), count_words(text))
+            for text, logit, slope, (_, pulls) in zip(passages, logits, slopes, scored, strict=True)
+        ]
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        arrays = {"buckets": self.ngrams.buckets, "rarity": self.ngrams.rarity, "weights": self.weights}
-        return {"format": 1, "bias": self.bias, "threshold": self.threshold}, arrays
+        """A description that JSON can hold, and plain arrays."""
+        arrays = {
+            "buckets": self.wording.ngrams.buckets,
+            "rarity": self.wording.ngrams.rarity,
+            "weights": self.wording.weights,
+            "vocabulary": self.familiarity.vocabulary,
+        }
+        meaning = None
+        if self.meaning and self.together:
+            arrays["encoding_weights"] = self.meaning.weights
+            meaning = StoredMeaning(
+                encoder=self.meaning.encoder,
+                fingerprint=self.meaning.fingerprint,
+                bias=self.meaning.bias,
+                blend=self.together,
+            )
+        stored = StoredScreen(
+            format=1,
+            threshold=self.threshold,
+            wording_bias=self.wording.bias,
+            blend=self.alone,
+            fewest_words=self.familiarity.fewest_words,
+            least_known=self.familiarity.least_known,
+            meaning=meaning,
+        )
+        return stored.model_dump(), arrays
 
     @classmethod
     def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Screen":
-        return cls(Ngrams(arrays["buckets"], arrays["rarity"]), arrays["weights"], meta["bias"], meta["threshold"])
+        """Raises InputError if they are not a screen, or if it needs an encoder and PyTorch is not installed."""
+        stored = checked(meta, arrays)
+        screen = cls(
+            Wording(Ngrams(arrays["buckets"], arrays["rarity"]), arrays["weights"], stored.wording_bias),
+            stored.blend,
+            Familiarity(arrays["vocabulary"], stored.fewest_words, stored.least_known),
+            stored.threshold,
+        )
+        if part := stored.meaning:
+            require_libraries(part.encoder)
+            screen.meaning = Meaning(part.encoder, part.fingerprint, arrays["encoding_weights"], part.bias)
+            screen.together = part.blend
+        return screen
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Screen":
+        """A fitted screen never changes, and optimizers copy detectors often."""
         return self

@@ -1,0 +1,68 @@
+"""The screen's first opinion, from n-grams."""
+
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from salf.programs.screen.material import Material
+from salf.programs.screen.ngrams import Floats, Integers, Ngrams, occurrences, rarity_of
+
+_SMOOTHING = 0.5
+# liblinear draws from one generator for the whole process, so fits at the same time would not be repeatable.
+_LIBLINEAR = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A linear SVM over n-grams that are scaled by how far they lean to one label.
+
+    After NBSVM (Wang and Manning, 2012), but with the square root of the log-count ratio, times the rarity.
+    """
+
+    ngrams: Ngrams
+    weights: Floats
+    bias: float
+
+    @classmethod
+    def fit(cls, material: Material) -> tuple["Wording", Floats]:
+        """The model, and each text's score from a model that was fitted without its story."""
+        shared = Ngrams.fit(material.texts, material.weights)
+        if not len(shared.buckets):
+            return cls(shared, np.zeros(0, dtype=np.float32), 0.0), np.zeros(len(material.texts))
+        presence = shared.presence(material.texts)
+        held_out = np.zeros(len(material.texts))
+        for rest, held in material.splits():
+            part = cls._fit_rows(shared, presence[rest], material, rest)
+            held_out[held] = part.ngrams.weigh(presence[held]) @ part.weights + part.bias
+        return cls._fit_rows(shared, presence, material, np.arange(len(held_out))), held_out
+
+    @classmethod
+    def _fit_rows(cls, shared: Ngrams, presence: Any, material: Material, rows: Integers) -> "Wording":
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.svm import LinearSVC
+
+        is_fake, weights = material.is_fake[rows], material.weights[rows]
+        in_fakes, in_reals = (presence.T @ (weights * side).astype(np.float32) for side in (is_fake, ~is_fake))
+        rarity = rarity_of(in_fakes + in_reals, weights.sum())
+        fake_share, real_share = (
+            (counts + _SMOOTHING) / max((counts + _SMOOTHING)[rarity > 0].sum(), 1) for counts in (in_fakes, in_reals)
+        )
+        ngrams = Ngrams(shared.buckets, rarity * np.sqrt(np.abs(np.log(fake_share / real_share))))
+        with _LIBLINEAR, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            svm = LinearSVC(dual=True, tol=0.2, max_iter=50, random_state=0)
+            svm.fit(ngrams.weigh(presence), is_fake, weights)
+        return cls(ngrams, svm.coef_[0].astype(np.float32), svm.intercept_.item())
+
+    def score(self, text: str) -> tuple[float, Floats]:
+        """The score of `text`, and what each of its characters adds to it."""
+        buckets, starts, ends = occurrences(text)
+        distinct, first = np.unique(buckets, return_index=True)
+        known, columns = self.ngrams.find(distinct)
+        pulls = self.ngrams.values(columns) * self.weights[columns]
+        starts, ends = starts[first[known]], ends[first[known]]
+        spread = pulls / (ends - starts)
+        steps = np.bincount(starts, spread, len(text) + 1) - np.bincount(ends, spread, len(text) + 1)
+        return float(pulls.sum()) + self.bias, np.cumsum(steps[:-1], dtype=float)
