@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -30,6 +32,17 @@ def test_the_model_holds_no_pickle_no_rewriter_and_asks_pypi_for_no_salf(packed)
     requirements = (packed / "model" / "requirements.txt").read_text().splitlines()
     assert any(line.startswith("dspy") for line in requirements)
     assert all("==" in line and not line.startswith("salf") for line in requirements)
+
+
+def test_the_packed_code_needs_no_installed_salf(packed):
+    script = (
+        "import sys; sys.meta_path[:] = [finder for finder in sys.meta_path if 'editable' not in finder.__module__];"
+        "import salf.programs.loading as loading; print(loading.__file__);"
+        "print(loading.load('../artifacts/detector', model='sim')(text='The council met.').status)"
+    )
+    code = packed / "model" / "code"
+    printed = subprocess.check_output([sys.executable, "-B", "-c", script], cwd=code, text=True)
+    assert printed.splitlines() == [str(code / "salf" / "programs" / "loading.py"), "ok"]
 
 
 @pytest.mark.filterwarnings("ignore:this detector was compiled on")
