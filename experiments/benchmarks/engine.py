@@ -54,7 +54,7 @@ class RecordingEngine(LocalEngine):
 
 
 class Generate:
-    """The plain way, with the engine's loop guard so that the replies can be compared."""
+    """The plain way, with the engine's guards against loops and echoed tags, so that the replies can be compared."""
 
     def __init__(self, name: str) -> None:
         self.model = loading.load_model(name, sees_images=False)
@@ -78,6 +78,7 @@ class Generate:
             do_sample=False,
             min_new_tokens=tokens - 1,
             max_new_tokens=tokens,
+            begin_suppress_tokens=self.chat.tag_openers,
             logits_processor=transformers.LogitsProcessorList([discourage_loops]),
             output_logits=True,
             return_dict_in_generate=True,

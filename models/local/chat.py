@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from dspy import lm15
@@ -44,6 +45,12 @@ class ChatFormat:
 
     def decode(self, tokens: list[int]) -> str:
         return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    @cached_property
+    def tag_openers(self) -> list[int]:
+        """The tokens whose text starts with "<". Special tokens have no text."""
+        likely = [token for piece, token in self.tokenizer.get_vocab().items() if "<" in piece]
+        return [token for token in likely if self.decode([token]).lstrip().startswith("<")]
 
     def _render(self, request: lm15.Request) -> str:
         turns = [("user" if turn.role == "developer" else turn.role, turn.parts) for turn in request.messages]

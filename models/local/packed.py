@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 from salf.models.local.half import half_weights
 
 _IMPLEMENTATION = "salf_packed"
+_FEW_TOKENS = 16
 _PROBE = [11, 23, 37, 41]
 
 
@@ -85,25 +86,24 @@ class _Pass:
             memory = span.memory[layer]
             memory[:, :, span.start : end] = new
             keys, values = memory[:, :, first:end].chunk(2)
-            if length == 1:
-                # Heads that share keys become rows of one query, so the keys are fetched once.
-                rows = asked.reshape(1, shared_heads, heads // shared_heads, -1)
-                outputs.append(scaled_dot_product_attention(rows, keys, values, scale=scale).reshape(1, 1, heads, -1))
-            else:
-                mask = self._mask(length, end - first, window, query)
-                output = scaled_dot_product_attention(
-                    asked, keys, values, mask, is_causal=mask is None, scale=scale, enable_gqa=True
-                )
-                outputs.append(output.transpose(1, 2))
-        return torch.cat(outputs, 1)
+            # For a few tokens, fetching keys is the cost: heads that share them become rows of one query.
+            group = heads // shared_heads if length <= _FEW_TOKENS else 1
+            rows = asked.reshape(1, heads // group, group * length, -1)
+            causal = group == 1 and span.start == 0 and not window
+            mask = None if causal or length == 1 else self._mask(length, end - first, window, rows)
+            output = scaled_dot_product_attention(
+                rows, keys, values, mask, is_causal=causal, scale=scale, enable_gqa=True
+            )
+            outputs.append(output.reshape(1, heads, length, -1))
+        return torch.cat(outputs, 2).transpose(1, 2).contiguous()
 
-    def _mask(self, queries: int, keys: int, window: int | None, like: Any) -> Any:
-        if queries == keys and (not window or keys <= window):
-            return None
+    def _mask(self, queries: int, keys: int, window: int | None, rows: Any) -> Any:
         if (queries, keys, window) not in self._masks:
-            hidden = like.new_full((queries, keys), -torch.inf)
+            hidden = rows.new_full((queries, keys), -torch.inf)
             mask = hidden.triu(keys - queries + 1)
-            self._masks[queries, keys, window] = mask + hidden.tril(keys - queries - window) if window else mask
+            if window:
+                mask += hidden.tril(keys - queries - window)
+            self._masks[queries, keys, window] = mask.repeat(rows.shape[2] // queries, 1)
         return self._masks[queries, keys, window]
 
 

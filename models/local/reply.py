@@ -64,6 +64,8 @@ def write_reply(
     read: list[int] = []
     # No token is shorter than a byte, so a stop string lies within this many tokens of the end.
     tail = max((len(stop.encode()) for stop in config.stop), default=0) + 1
+    # The prompts of our adapter ("reply") never ask for tags, but small models echo those around the inputs.
+    ban_tags = "reply" in (config.extensions or {})
     for count in range(1, limit + 1):
         logits = yield read
         if choices and count == 1:
@@ -72,6 +74,8 @@ def write_reply(
             continue
         if choices and count == 2:
             _end_the_word(chat, written, logits)
+        if ban_tags := ban_tags and not chat.decode(written).strip():
+            logits[[token for token in chat.tag_openers if token not in end_tokens]] = -torch.inf
         for repeated, penalty in guard.penalties().items():
             logits[repeated] -= penalty
         token = sampler.pick(logits)

@@ -190,6 +190,15 @@ def test_a_choice_sums_its_variants_in_one_pass(engine, reference, passes):
     assert (response.text, response.usage.output_tokens, len(passes)) == ("Yes" if yes > no else "No", 1, 1)
 
 
+def test_bfloat16_is_batched_too_and_gives_nearly_the_same_probability(folder, engine, monkeypatch):
+    asked = request(ARTICLES[0], max_tokens=3, extensions=YES_OR_NO)
+    expected = probabilities(engine.complete(asked))
+    monkeypatch.setattr(loading, "placement", lambda: (torch.device("cpu"), torch.bfloat16))
+    responses = together(LocalEngine(folder), [asked, asked])
+    assert any(response.usage.cache_read_tokens for response in responses)
+    assert probabilities(responses[1]) == pytest.approx(expected, abs=0.05)
+
+
 def test_choices_are_sampled_by_their_probability(engine):
     requests = [request("Hi", max_tokens=1, temperature=1.0, seed=seed, extensions=YES_OR_NO) for seed in range(200)]
     responses = together(engine, requests)
@@ -210,6 +219,14 @@ def test_the_reply_goes_on_after_the_choice_without_making_it_another_word(engin
         choice = response.logprobs[0].token
         assert response.text.startswith(choice)
         assert not response.text[len(choice) :][:1].isalnum()
+
+
+def test_a_reply_to_our_adapter_does_not_open_with_a_tag(engine):
+    def openings(**config):
+        requests = [request("Hi", max_tokens=1, logprobs=400, **config)]
+        return {top.token for top in together(engine, requests)[0].logprobs[0].top}
+
+    assert openings() - openings(extensions={"reply": {}}) == {"<"}
 
 
 def test_stop_and_max_tokens(engine):
