@@ -26,7 +26,7 @@ class CellRates:
     """The number of items or of raters, whichever is smaller. It sets the tests' degrees of freedom."""
 
     def contrast(self, weights: Floats) -> tuple[Interval, float | None]:
-        """A weighted sum of rates with its 95% interval, and its p-value against 0 (None if nothing varies)."""
+        """A difference of rates with its 95% interval, and its p-value against 0 (None if nothing varies)."""
         from scipy import stats
 
         value, error = float(weights @ self.rates), math.sqrt(max(float(weights @ self.covariance @ weights), 0))
@@ -34,7 +34,7 @@ class CellRates:
             return Interval(value=value, low=value, high=value), None
         margin = error * float(stats.t.isf(0.025, self.clusters - 1))
         p = 2 * float(stats.t.sf(abs(value) / error, self.clusters - 1))
-        return Interval(value=value, low=value - margin, high=value + margin), p
+        return Interval(value=value, low=max(value - margin, -1), high=min(value + margin, 1)), p
 
     def joint_test(self, weights: Floats) -> tuple[float, float] | None:
         """Wald's F and p-value for "every row of `weights` sums the rates to 0"; None if that cannot be tested."""

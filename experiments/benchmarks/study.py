@@ -5,7 +5,6 @@ python experiments/benchmarks/study.py detectors DATA OUT
 """
 
 import argparse
-import json
 import random
 import resource
 import subprocess
@@ -15,8 +14,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from salf.cli import main as salf
 from salf.data.reading import read_items, read_rows
+from salf.files import write_json_lines
 
 _SPECIALISTS = {
     "society": ("社会生活", "灾难事故", "教育考试"),
@@ -49,9 +48,7 @@ def speed(data: Path, out: Path) -> None:
     )
     files = [_write(out / "items.jsonl", stories), _write(out / "ratings.jsonl", ratings)]
     started = time.perf_counter()
-    subprocess.run(
-        [Path(sys.executable).with_name("salf"), "study", "analyze", *files, "--out", out / "run"], check=True
-    )
+    _salf("study", "analyze", *files, "--out", out / "run")
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     print(f"{time.perf_counter() - started:.1f} s elapsed, {used.ru_utime + used.ru_stime:.1f} s of CPU")
 
@@ -62,14 +59,16 @@ def detectors(data: Path, out: Path) -> None:
     subsets = {name: [row for row in rows if row["topic"] in topics] for name, topics in _SPECIALISTS.items()}
     for name, subset in {**subsets, "all": rows}.items():
         file = _write(out / f"{name}.jsonl", subset)
-        if status := salf(["compile", str(file), "--out", str(out / name), "--model", "none", "--encoder", "none"]):
-            sys.exit(status)
+        _salf("compile", file, "--out", out / name, "--model", "none", "--encoder", "none")
+
+
+def _salf(*words: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "salf", *words], check=True)
 
 
 def _write(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    write_json_lines(path, rows)
     return path
 
 

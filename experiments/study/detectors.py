@@ -29,9 +29,14 @@ class NamedDetector:
         with models.with_detector(self.model).active() if self.model else nullcontext():
             verdicts = judge_all(self.program, [item.text for item in items])
         return [
-            Rating(self.name, self.name, item.id, verdict.label, verdict.reason)
+            Rating(self.name, self.name, item.id, verdict.label, _explanation(verdict))
             for item, verdict in zip(items, verdicts, strict=True)
         ]
+
+
+def _explanation(verdict: dspy.Prediction) -> str:
+    """A screen's reason is a form sentence, whose fixed words would fill the plot of indicator phrases."""
+    return "; ".join(phrase["text"] for phrase in verdict.phrases) if verdict.stage == "screen" else str(verdict.reason)
 
 
 def open_detectors(folders: Sequence[str], config: StudyConfig) -> list[NamedDetector]:

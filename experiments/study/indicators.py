@@ -8,7 +8,7 @@ from salf.text import clean
 
 _FEWEST_USES = 4
 _MOST_PHRASES = 300
-_MOST_EXPLANATIONS = 4000
+_MOST_EXPLANATIONS = 3000
 
 
 def find_indicators(table: pd.DataFrame, seed: int, absent: list[str]) -> list[Indicators]:

@@ -62,7 +62,9 @@ def _reading_lists(ratings: Sequence[Rating]) -> Packets | None:
     if not short:
         return None
     largest = Counter(source for source, _ in short).most_common(1)[0][0]
-    return {name: ids for (source, name), ids in short.items() if source == largest}
+    # Raters who read the same list would give the model the same call, whose answer is no second opinion.
+    names = {tuple(ids): name for (source, name), ids in reversed(short.items()) if source == largest}
+    return {name: list(ids) for ids, name in names.items()}
 
 
 def check_image_modes(items: Sequence[Item], config: JudgeConfig) -> None:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from salf.experiments.study.report import write_report
 from salf.experiments.study.report_raters import rater_table
 from salf.experiments.study.rules import RULES_FILE
 from salf.experiments.tracking.simple import ChildRun, log_run, tracking_uri
-from salf.files import write_atomically
+from salf.files import write_atomically, write_json_lines
 from salf.text import spreadsheet_cell
 
 _MOST_CHILD_RUNS = 30
@@ -21,16 +20,12 @@ _MOST_CHILD_RUNS = 30
 
 def write_ratings(folder: Path, ratings: Iterable[Rating]) -> None:
     """In the form that `salf study analyze` reads."""
-    _write_lines(folder / VERDICTS_FILE, (rating._asdict() for rating in ratings))
+    write_json_lines(folder / VERDICTS_FILE, (rating._asdict() for rating in ratings))
 
 
 def write_tags(folder: Path, tags: Mapping[str, Sequence[str]]) -> None:
     rows = ({"id": item_id, "strategy": codes, "origin": "model-labelled"} for item_id, codes in tags.items())
-    _write_lines(folder / "strategies.jsonl", rows)
-
-
-def _write_lines(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
-    write_atomically(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace"))
+    write_json_lines(folder / "strategies.jsonl", rows)
 
 
 def store(record: StudyRecord, run: Run) -> StudyRecord:

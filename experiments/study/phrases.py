@@ -7,17 +7,15 @@ from functools import cache
 
 import regex
 
-from salf.text import excerpt
-
 _CLAUSE_BREAK = regex.compile(r"https?://\S+|[^\w\s'’-]+|\n")
 _HAN_RUN = regex.compile(r"\p{Han}+")
 _WORD = regex.compile(r"\w+(?:['’-]\w+)*")
 _HAN_STOPS = frozenset("的了是在和也就都而及与着或这那我你他她它们个之为以于被把吗呢吧啊")
-_WORDS_READ = 400
+_CHARACTERS_READ = 3000
 
 
 @cache
-def _stop_words() -> frozenset[str]:
+def stop_words() -> frozenset[str]:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     # "no evidence" and "not credible" are the very phrases that explanations turn on.
@@ -30,13 +28,14 @@ def phrases_in(text: str, shortest: int = 1) -> set[str]:
     In Chinese, which marks no words, runs of two to four characters.
     """
     found: set[str] = set()
-    for clause in _CLAUSE_BREAK.split(excerpt(text, _WORDS_READ).lower()):
+    stops = stop_words()
+    for clause in _CLAUSE_BREAK.split(text[:_CHARACTERS_READ].lower()):
         if not clause.isascii():
             for run in _HAN_RUN.findall(clause):
                 found.update(_runs(run, [c not in _HAN_STOPS for c in run], range(2, 5), ""))
             clause = _HAN_RUN.sub(" _ ", clause)
         words = _WORD.findall(clause)
-        may_end = [len(word) > 1 and not word[0].isdigit() and word not in _stop_words() for word in words]
+        may_end = [len(word) > 1 and not word[0].isdigit() and word not in stops for word in words]
         found.update(run for run in _runs(words, may_end, range(shortest, 4), " ") if " _ " not in run)
     return {phrase for phrase in found if not phrase.endswith((" no", " not"))} - {"no", "not"}
 
@@ -72,7 +71,7 @@ def distinct(ranked: Iterable[str], count: int) -> list[str]:
     seen: set[str] = set()
     for phrase in ranked:
         is_han = _HAN_RUN.match(phrase)
-        parts = {phrase[n : n + 2] for n in range(len(phrase) - 1)} if is_han else set(phrase.split()) - _stop_words()
+        parts = {phrase[n : n + 2] for n in range(len(phrase) - 1)} if is_han else set(phrase.split()) - stop_words()
         if len(kept) == count:
             break
         if not parts & seen:

@@ -19,6 +19,8 @@ from salf.experiments.study import report_items, report_raters, report_tests
 from salf.experiments.study.record import Analysis, Routing, StudyRecord
 
 _MOST_HEADLINE_FIGURES = 6
+_ONE_SIDED = 0.9
+"""The gap between the accuracies on the two classes."""
 
 
 def write_report(folder: Path) -> Path:
@@ -45,6 +47,10 @@ def summary(record: StudyRecord) -> str:
     sources = record.analysis.sources
     if record.routing:
         gain, rival = record.routing.gain, record.routing.best_single
+        if all(route.detector == rival for route in record.routing.routes):
+            return (
+                f"Routing gains nothing: no topic is clearly better served than by the best single detector ({rival})."
+            )
         outcome = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "does not clearly beat"
         return (
             f"The router {outcome} the best single detector ({rival}) on the test items: "
@@ -57,8 +63,9 @@ def summary(record: StudyRecord) -> str:
         share = sum(source.overall.n * source.overall.rate.value for source in sources) / total
         return f"The meaning survived, according to {share:.0%} of {total:,} answers."
     worst, *_, best = sorted([sources[0], *sources], key=lambda source: source.overall.rate.value)
-    if len(sources) == 1:
-        return f"{best.overall.rate.value:.0%} of {total:,} verdicts were right."
+    if worst.overall.rate.value == best.overall.rate.value:
+        alike = ", from each source alike" if len(sources) > 1 else ""
+        return f"{best.overall.rate.value:.0%} of {total:,} verdicts were right{alike}."
     return (
         f"Over {total:,} verdicts from {len(sources)} sources, accuracy runs from {worst.overall.rate.value:.0%} "
         f"({worst.source}) to {best.overall.rate.value:.0%} ({best.source})."
@@ -75,12 +82,15 @@ def _headline(record: StudyRecord) -> Headline:
 
 
 def _cautions(record: StudyRecord) -> list[str]:
-    simulated = ["Simulated: what the sim model says is no evidence of accuracy."] if record.simulated else []
-    sources = record.analysis.sources
-    lone_class = []
-    if record.analysis.task == "verdict" and sources and not any(source.on_real for source in sources):
-        lone_class = ["Only fakes were judged, so a rater who always says fake would score 100%."]
-    return [*simulated, *lone_class, *record.notices]
+    cautions = ["Simulated: what the sim model says is no evidence of accuracy."] if record.simulated else []
+    sources = record.analysis.sources if record.analysis.task == "verdict" else []
+    if sources and not any(source.on_real for source in sources):
+        cautions.append("Only fakes were judged, so a rater who always says fake would score 100%.")
+    gaps = {s.source: s.on_fake.rate.value - s.on_real.rate.value for s in sources if s.on_fake and s.on_real}
+    for label, sign in (("fake", 1), ("real", -1)):
+        if biased := [source for source, gap in gaps.items() if sign * gap >= _ONE_SIDED]:
+            cautions.append(f"Nearly every item was called {label} by {', '.join(biased)}.")
+    return [*cautions, *record.notices]
 
 
 def _routing(routing: Routing) -> list[Block]:

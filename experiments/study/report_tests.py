@@ -46,11 +46,19 @@ def _clustered(found: Statistics) -> list[Block]:
         rows: list[list[Cell]] = [[e.name, f"{e.df}, {e.df_error}", e.f, _p(e.p)] for e in found.clustered]
         caption = (
             "Wald tests on single verdicts. A source with fewer than ten raters is clustered by item alone: "
-            "its result holds for those raters, on other such items."
+            "its result holds for those raters, on other such items. A dash means too little variation to test."
         )
         blocks.append(Table(["Effect", "df", "F", "p"], rows, caption))
     if found.contrasts:
-        rows = [[one.within, f"{one.first} − {one.second}", one.difference, _p(one.p)] for one in found.contrasts]
+        rows = [
+            [
+                one.within,
+                f"{one.first} − {one.second}",
+                one.difference.value if one.p is None else one.difference,
+                _p(one.p),
+            ]
+            for one in found.contrasts
+        ]
         caption = "Differences in accuracy. The p-values have Bonferroni's correction; the 95% intervals do not."
         blocks.append(_pairwise(["Within", "Comparison", "Difference", "p"], rows, caption))
     return blocks

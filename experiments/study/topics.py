@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from salf.experiments.study.phrases import count_phrases, distinct, phrases_in, telling
-from salf.text import excerpt
+from salf.experiments.study.phrases import count_phrases, distinct, stop_words, telling
+from salf.text import excerpt, terms
 
 DEFAULT_TOPICS = 8
 ITEMS_PER_TOPIC = 10
 """On average, at least."""
 
 _DIMENSIONS = 64
-_MOST_TEXTS_NAMED_FROM = 300
+_MOST_TEXTS_NAMED_FROM = 150
 
 
 def discover_topics(texts: Sequence[str], count: int, seed: int) -> list[str]:
@@ -46,7 +46,7 @@ def _latent_vectors(texts: Sequence[str], seed: int) -> np.ndarray:
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
 
-    words = [[phrase for phrase in sorted(phrases_in(text)) if " " not in phrase] for text in texts]
+    words = [sorted(set(terms(text)) - stop_words()) for text in texts]
     uses = Counter(word for group in words for word in group)
     # The constant term keeps the matrix from being empty when no two texts share a word.
     shared = [["", *(word for word in group if uses[word] > 1)] for group in words]

@@ -47,6 +47,8 @@ def test_batch_mode_reads_the_peoples_packets_in_their_order(judge, tmp_path):
     items = make_items(12, signal=1)
     people = rate(items, "people", 3, lambda _: 0.6, size=5)
 
+    twin = [rating._replace(rater="twin") for rating in people[:5]]
+
     def stories(body):
         return re.findall(r"^(\d+)\. (.*)", question(body), re.M)
 
@@ -54,12 +56,12 @@ def test_batch_mode_reads_the_peoples_packets_in_their_order(judge, tmp_path):
         return reply("\n".join(f"{number}. {knows(text)}: so it reads" for number, text in reversed(stories(body))))
 
     lines, requests = judge(
-        items, backwards, "--modes", "batch", "--ratings", write_ratings(tmp_path / "r.jsonl", people)
+        items, backwards, "--modes", "batch", "--ratings", write_ratings(tmp_path / "r.jsonl", people + twin)
     )
     texts = {item.id: item.text for item in items}
     packets = [[texts[rating.item_id] for rating in people[start : start + 5]] for start in (0, 5, 10)]
     assert sorted([text for _, text in stories(body)] for body in requests) == sorted(3 * packets)
-    assert [(line["source"], line["n"]) for line in lines] == [("people", 15), ("gpt-4o-mini batch", 15)]
+    assert [(line["source"], line["n"]) for line in lines] == [("people", 20), ("gpt-4o-mini batch", 15)]
     assert lines[1]["accuracy"] == 1
 
 
