@@ -1,5 +1,6 @@
 """Which pretrained encoder suits the language of a data set."""
 
+import random
 from collections.abc import Sequence
 
 import regex
@@ -19,7 +20,7 @@ def encoder_for(texts: Sequence[str]) -> str:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
     english, chinese = [], []
-    for text in texts[:: max(len(texts) // _SAMPLED_TEXTS, 1)]:
+    for text in random.Random(0).sample(texts, min(len(texts), _SAMPLED_TEXTS)):
         if words := [token for token in TOKEN.findall(text[:500].lower()) if token.isalpha()]:
             english.append(sum(word in ENGLISH_STOP_WORDS for word in words) > 0.15 * len(words))
             # Japanese has fewer Han characters than this, among its kana.

@@ -27,6 +27,10 @@ class Material:
     is_fake: NDArray[np.bool_]
     weights: Floats
     """An article weighs 1: half for the original, and half shared by its rewrites if it has any."""
+    is_rewritten: NDArray[np.bool_]
+    """Originals that have a rewrite here."""
+    is_rewrite: NDArray[np.bool_]
+    """Rewrites that have their original here."""
     stories: Integers
     """Shared by an article, its rewrites and its near-duplicates."""
     folds: Integers
@@ -48,7 +52,10 @@ class Material:
             stories = np.unique([f"{item.label} {item.source}" for item in items], return_inverse=True)[1]
             folds = _deal(stories, is_fake, seed)
         texts = [_training_passage(item.text) for item in items]
-        return cls(texts, is_fake, _weights(items), stories, folds, notices)
+        paired = {item.source for item in items if item.id != item.source} & {item.id for item in items}
+        is_rewritten = np.array([item.id == item.source and item.source in paired for item in items])
+        is_rewrite = np.array([item.id != item.source and item.source in paired for item in items])
+        return cls(texts, is_fake, _weights(items), is_rewritten, is_rewrite, stories, folds, notices)
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         """The rows to fit on and the rows held out, for each fold."""

@@ -94,7 +94,7 @@ class Screen:
         logits, slopes = self.alone.logits(by_wording), np.full(len(passages), self.alone.wording)
         if self.meaning and self.together:
             unsettled = np.flatnonzero(np.abs(logits) < SETTLED)
-            by_meaning = self.meaning.scores([passages[index] for index in unsettled], remember=remember)
+            by_meaning = self.meaning.scores([passages[index] for index in unsettled.tolist()], remember=remember)
             logits[unsettled] = self.together.logits(by_wording[unsettled], np.array(by_meaning))
             slopes[unsettled] = self.together.wording
         return [

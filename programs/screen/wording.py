@@ -10,7 +10,6 @@ import numpy as np
 from salf.programs.screen.material import Material
 from salf.programs.screen.ngrams import Floats, Integers, Ngrams, occurrences, rarity_of
 
-_SMOOTHING = 0.5
 # liblinear draws from one generator for the whole process, so fits at the same time would not be repeatable.
 _LIBLINEAR = threading.Lock()
 
@@ -20,6 +19,7 @@ class Wording:
     """A linear SVM over n-grams that are scaled by how far they lean to one label.
 
     After NBSVM (Wang and Manning, 2012), but with the square root of the log-count ratio, times the rarity.
+    An n-gram that is commoner in rewrites than in their originals is scaled down by that ratio.
     """
 
     ngrams: Ngrams
@@ -45,12 +45,16 @@ class Wording:
         from sklearn.svm import LinearSVC
 
         is_fake, weights = material.is_fake[rows], material.weights[rows]
-        in_fakes, in_reals = (presence.T @ (weights * side).astype(np.float32) for side in (is_fake, ~is_fake))
+        sides = np.column_stack([is_fake, ~is_fake, material.is_rewritten[rows], material.is_rewrite[rows]])
+        in_fakes, in_reals, in_originals, in_rewrites = (presence.T @ (sides * weights[:, None]).astype(np.float32)).T
         rarity = rarity_of(in_fakes + in_reals, weights.sum())
         fake_share, real_share = (
-            (counts + _SMOOTHING) / max((counts + _SMOOTHING)[rarity > 0].sum(), 1) for counts in (in_fakes, in_reals)
+            (counts + 0.5) / max((counts + 0.5)[rarity > 0].sum(), 1) for counts in (in_fakes, in_reals)
         )
-        ngrams = Ngrams(shared.buckets, rarity * np.sqrt(np.abs(np.log(fake_share / real_share))))
+        leaning = np.sqrt(np.abs(np.log(fake_share / real_share)))
+        # What rewriting adds is style, so it must not move a score much.
+        substance = np.minimum(1, (in_originals + 0.25) / (in_rewrites + 0.25))
+        ngrams = Ngrams(shared.buckets, rarity * leaning * substance)
         with _LIBLINEAR, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm = LinearSVC(dual=True, tol=0.2, max_iter=50, random_state=0)
             svm.fit(ngrams.weigh(presence), is_fake, weights)
