@@ -1,5 +1,6 @@
 """Decides between candidate prompts on as few held-out items as it can."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,6 @@ from salf.metrics.rewards import class_mean
 from salf.optimizers.examiner import Examiner
 
 FIRST_HEAT = 16
-ACCEPT_ERRORS = 1.0
-"""How many standard errors a gain must exceed."""
 
 
 @dataclass
@@ -24,36 +23,50 @@ class Entry:
     gain: float = 0.0
     error: float = 0.0
     won: bool = False
-    why: str = ""
-    reward_d: float | None = None
+
+    @property
+    def why(self) -> str:
+        return f"AUC {self.gain:+.3f} (standard error {self.error:.3f}) on {self.items} held-out items"
 
     def rewards(self) -> dict[str, float]:
-        final = {} if self.reward_d is None else {"reward_d": self.reward_d}
-        return {"auc": self.auc, "auc_gain": self.gain, "items": self.items, **final}
+        return {"auc": self.auc, "auc_gain": self.gain, "items": self.items}
+
+    def leads_by(self, errors: float) -> bool:
+        """A program no better than chance, such as one that always says fake, leads nobody."""
+        return self.auc > 0.5 and self.gain > errors * self.error
+
+    def lags_by(self, errors: float) -> bool:
+        return self.gain <= -errors * self.error
 
 
 def race(
-    examiner: Examiner, incumbent: dspy.Module, candidates: Sequence[dspy.Module], items: Sequence[Item]
+    examiner: Examiner,
+    incumbent: dspy.Module,
+    candidates: Sequence[dspy.Module],
+    items: Sequence[Item],
+    lead: float = 1.0,
+    clear_lead: float = 2.0,
+    lag: float = 0.0,
 ) -> list[Entry]:
     """Run `candidates` against `incumbent` on ever more of `items`, whose classes take turns. At most one wins.
 
-    Heats are decided by paired AUC, which needs no threshold and is far less noisy than right-or-wrong. The winner
-    must also hold Reward_D and macro-F1 on the whole set, each program with its own refitted threshold.
+    Heats are decided by paired AUC, which needs no threshold and is far less noisy than right-or-wrong. In standard
+    errors: `clear_lead` wins at once, `lead` wins on all the items, and whoever trails by `lag` drops out.
     """
     entries = [Entry(candidate) for candidate in candidates]
     running, size = list(entries), FIRST_HEAT
     while running:
         heat = items[:size] if 1.5 * size < len(items) else items
         last = len(heat) == len(items)
-        baseline = _shares(examiner, incumbent, heat)
+        baseline = placements(examiner, incumbent, heat)
         for entry in running:
-            _measure(entry, _shares(examiner, entry.program, heat), baseline, heat)
-        ahead = sorted((entry for entry in running if entry.gain > 0), key=lambda entry: -entry.gain)
-        if last:
-            if ahead and ahead[0].auc > 0.5 and ahead[0].gain > ACCEPT_ERRORS * ahead[0].error:
-                _confirm(examiner, incumbent, ahead[0], items)
+            _measure(entry, placements(examiner, entry.program, heat), baseline, heat)
+        running.sort(key=lambda entry: -entry.gain)
+        running[0].won = running[0].leads_by(lead if last else clear_lead)
+        if last or running[0].won:
             break
-        running, size = ahead[: max(1, len(running) // 2)], 2 * size
+        running = [entry for entry in running if not entry.lags_by(lag)][: max(1, len(running) // 2)]
+        size *= 2
     return entries
 
 
@@ -65,7 +78,8 @@ def held_out_rewards(examiner: Examiner, detector: dspy.Module, items: Sequence[
     return class_mean(right, truth), class_mean(right, truth, ["fake"]), scores(truth, verdicts).macro_f1
 
 
-def _shares(examiner: Examiner, program: dspy.Module, items: Sequence[Item]) -> Floats:
+def placements(examiner: Examiner, program: dspy.Module, items: Sequence[Item]) -> Floats:
+    """For each item, the share of the other class that `program` ranks it rightly against."""
     is_fake = np.array([item.is_fake for item in items])
     if is_fake.all() or not is_fake.any():
         return np.full(len(items), 0.5)
@@ -75,16 +89,13 @@ def _shares(examiner: Examiner, program: dspy.Module, items: Sequence[Item]) -> 
 
 
 def _measure(entry: Entry, shares: Floats, baseline: Floats, items: Sequence[Item]) -> None:
-    is_fake = np.array([item.is_fake for item in items])
-    by_class = [(shares - baseline)[own] for own in (is_fake, ~is_fake) if own.any()]
-    entry.items, entry.auc, entry.gain = len(items), float(shares.mean()), float(by_class[0].mean())
-    entry.error = float(np.sqrt(sum(gains.var() / max(1, len(gains) - 1) for gains in by_class)))
-    entry.why = f"AUC {entry.gain:+.3f} (standard error {entry.error:.3f}) on {entry.items} held-out items"
-
-
-def _confirm(examiner: Examiner, incumbent: dspy.Module, entry: Entry, items: Sequence[Item]) -> None:
-    entry.program = examiner.calibrated(entry.program, items)
-    before, _, f1_before = held_out_rewards(examiner, examiner.calibrated(incumbent, items), items)
-    entry.reward_d, _, f1_after = held_out_rewards(examiner, entry.program, items)
-    entry.won = entry.reward_d >= before and f1_after >= f1_before
-    entry.why += f"; Reward_D went from {before:.3f} to {entry.reward_d:.3f}"
+    entry.items, entry.auc, entry.gain = len(items), float(shares.mean()), float((shares - baseline).mean())
+    variance = 0.0
+    for is_fake in (True, False):
+        own = [place for place, item in enumerate(items) if item.is_fake == is_fake]
+        # An article and its rewrites rise and fall together, so they count as one observation.
+        by_source: dict[str, float] = defaultdict(float)
+        for place in own:
+            by_source[items[place].source] += (shares[place] - baseline[place] - entry.gain) / len(own)
+        variance += sum(part**2 for part in by_source.values()) * len(by_source) / max(1, len(by_source) - 1)
+    entry.error = float(np.sqrt(variance))

@@ -1,4 +1,4 @@
-"""Asks the teacher for a few general rules that would mend a cluster of errors."""
+"""Asks the teacher for a few general rules that tell the fake items it is shown from the real ones."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from salf.models.asking import ask
 from salf.models.replies import is_refusal
 from salf.text import count_words, excerpt, terms
 
-EXAMPLE_WORDS = 100
 MAX_RULE_WORDS = 40
 RULES_PER_REFLECTION = 3
 _COPIED_RUN = 6
@@ -20,8 +19,8 @@ _INNER_CAPITAL = re.compile(r"(?<=[a-z,] )[\"“']?([A-Z][a-z]+)")
 
 
 class ProposeRules(dspy.Signature):
-    """A detector that follows these instructions did badly on these items. Write up to three new rules that tell
-    fake items from real ones. A rule must hold for other news too, however it is worded: name no person or event."""
+    """A detector follows the prompt above. Compare the items, and write up to three new rules that tell the fake
+    ones from the real ones. A rule must hold for other news too, however it is worded: name no person or event."""
 
     items: str = dspy.InputField()
     prompt: str = dspy.InputField()
@@ -31,12 +30,15 @@ class ProposeRules(dspy.Signature):
 _propose = dspy.Predict(ProposeRules)
 
 
-def propose_rules(instructions: str, errors: Sequence[Item], seed: int) -> list[str]:
-    shown = "\n\n".join(f"{excerpt(item.text, EXAMPLE_WORDS)}\nLabel: {item.label}" for item in errors)
+def propose_rules(instructions: str, examples: Sequence[Item], words: int, seed: int) -> list[str]:
+    """The teacher reads `words` words of each example, and fewer examples if they overflow its context."""
+    shown = "\n\n".join(f"{excerpt(item.text, words)}\nLabel: {item.label}" for item in examples)
     config = {"max_tokens": 160, "temperature": 0.7, "rollout_id": seed}
     try:
         answer = ask(_propose, "teacher", items=shown, prompt=instructions, config=config)
-    except Unanswered:
+    except Unanswered as error:
+        if error.status == "too_long" and len(examples) > 2:
+            return propose_rules(instructions, examples[: max(2, len(examples) // 2)], words, seed)
         return []
     lines = [" ".join(_BULLET.sub("", line).split()) for line in answer.rules.splitlines()]
     whole = lines[:-1] if answer.cut_off and len(lines) > 1 else lines
@@ -45,9 +47,9 @@ def propose_rules(instructions: str, errors: Sequence[Item], seed: int) -> list[
     return new[:RULES_PER_REFLECTION]
 
 
-def copied_from(rule: str, items: Sequence[Item]) -> str | None:
+def copied_from(rule: str, items: Sequence[Item], words_read: int) -> str | None:
     """The name or phrase that `rule` takes from `items`. Such a rule memorises them instead of generalising."""
-    text = "\n".join(item.text for item in items)
+    text = "\n".join(excerpt(item.text, words_read) for item in items)
     for name in _INNER_CAPITAL.findall(rule):
         if re.search(rf"\b{name}\b", text) and not re.search(rf"\b{name.lower()}\b", text):
             return str(name)

@@ -1,6 +1,11 @@
-"""Our detector step: reflect on a cluster of errors, propose small edits, and race them on held-out items."""
+"""Our detector step: reflect on many labelled items, add a few rules, and race the result on held-out items.
+
+Showing the teacher an item costs no more than judging it, and a few dozen held-out items cannot measure one good rule.
+So the search reads a lot, and lets rules that have not lost add up in a draft until together they win.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import dspy
 import numpy as np
@@ -8,65 +13,112 @@ import numpy as np
 from salf.data.items import LABELS, Item
 from salf.data.splits import balanced_sample
 from salf.optimizers.game import Game, Keep
-from salf.optimizers.racing import race
+from salf.optimizers.racing import Entry, race
 from salf.optimizers.reflection import copied_from, propose_rules
 from salf.programs.prompts import deciding_role, instructions_of, join_rules, split_rules, with_instructions
+from salf.text import DEFAULT_READ_WORDS
 
 MAX_RULES = 10
-ERRORS_PER_CLASS = 6
 PATIENCE = 3
 
 
-def search_rules(game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep) -> None:
+@dataclass(frozen=True)
+class Tactics:
+    """What the ablation in docs/compare.md varies. Leads are in standard errors."""
+
+    first_batches: float = 2
+    """Examples in the first reflection, in units of `batch_items`. They double at each step."""
+    most_batches: float = 4
+    errors_first: bool = False
+    """Judge twice as many items as are shown, and show the worst."""
+    rules_alone: bool = False
+    """Race each new rule by itself too."""
+    drafts: bool = True
+    first_lead: float = 1.0
+    """What it takes to replace the program that the step was given."""
+    later_lead: float = 0.0
+    clear_lead: float = 2.0
+    """What ends a race early."""
+    tolerated_lag: float = 1.0
+
+
+TACTICS = Tactics()
+
+
+def search_rules(
+    game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep, tactics: Tactics = TACTICS
+) -> None:
     """Up to `steps` edits of the deciding role, until a plateau; then one of another role, a new one each round."""
     deciding = deciding_role(program)
-    stalls = 0
+    search = _Search(game, train, val, tactics)
+    draft, lead, stalls = program, tactics.first_lead, 0
     for step in range(game.settings.steps):
-        better = _edit(game, program, deciding, train, val, step)
-        stalls = 0 if better else stalls + 1
-        if better:
-            keep(program := better)
+        best = search.edit(program, draft, deciding, step, lead, tactics.tolerated_lag)
+        if best and best.won:
+            keep(program := best.program)
+            draft, lead, stalls = program, tactics.later_lead, 0
+        elif best and tactics.drafts and not best.lags_by(tactics.tolerated_lag):
+            draft = best.program
+        else:
+            draft, stalls = program, stalls + 1
         if stalls == PATIENCE:
             break
-    others = [role for role in instructions_of(program) if role != deciding]
-    if others and (better := _edit(game, program, others[game.round % len(others)], train, val, -1)):
-        keep(better)
+    if others := [role for role in instructions_of(program) if role != deciding]:
+        # Each item costs a whole new debate, so this race ends as soon as the edit is not ahead.
+        best = search.edit(program, program, others[game.round % len(others)], -1, tactics.first_lead, 0.0)
+        if best and best.won:
+            keep(best.program)
 
 
-def _edit(
-    game: Game, program: dspy.Module, role: str, train: Sequence[Item], val: Sequence[Item], step: int
-) -> dspy.Module | None:
-    errors = _worst(game, program, balanced_sample(train, game.settings.batch_items, game.seed("batch", step)))
-    game.studied.update(item.source for item in errors)
-    current = instructions_of(program)[role]
-    base, rules = split_rules(current)
-    loss = f"Judged worst: {', '.join(f'{item.id} ({item.label})' for item in errors)}"
+@dataclass(frozen=True)
+class _Search:
+    game: Game
+    train: Sequence[Item]
+    val: Sequence[Item]
+    tactics: Tactics
 
-    def edited(added: list[str]) -> dspy.Module:
-        # At the cap, the oldest rules make way; the race shows whether they were still needed.
-        return with_instructions(program, {role: join_rules(base, [*rules, *added][-MAX_RULES:])})
+    def edit(
+        self, incumbent: dspy.Module, draft: dspy.Module, role: str, step: int, lead: float, lag: float
+    ) -> Entry | None:
+        """Add rules to `draft` and race it against `incumbent`. None if the teacher gave no rule worth a race."""
+        game, words = self.game, getattr(draft, "read_words", DEFAULT_READ_WORDS)
+        examples = self._examples(incumbent, step)
+        game.studied.update(item.source for item in examples)
+        base, rules = split_rules(instructions_of(draft)[role])
+        loss = f"Studied {len(examples)} training items, {sum(item.is_fake for item in examples)} of them fake."
 
-    proposed = []
-    for rule in propose_rules(current, errors, game.seed("reflect", step)):
-        if copied := copied_from(rule, errors):
-            why = f"it copies {copied!r} from a training item"
-            game.tried("detector", program, edited([rule]), accepted=False, why=why, loss=loss, gradient=rule)
-        else:
-            proposed.append(rule)
-    edits = [proposed, *([rule] for rule in proposed)] if len(proposed) > 1 else [[rule] for rule in proposed]
-    entries = race(game.examiner, program, [edited(added) for added in edits], val)
-    for added, entry in zip(edits, entries, strict=True):
-        details = {"why": entry.why, "rewards": entry.rewards(), "loss": loss, "gradient": "\n".join(added)}
-        game.tried("detector", program, entry.program, accepted=entry.won, **details)
-    return next((entry.program for entry in entries if entry.won), None)
+        def edited(added: list[str]) -> dspy.Module:
+            # At the cap, the oldest rules make way; the race shows whether they were still needed.
+            room = max(MAX_RULES, len(rules))
+            return with_instructions(draft, {role: join_rules(base, [*rules, *added][-room:])})
 
+        proposed = []
+        # The teacher is not shown the rules that are about to go, so that it can propose them again.
+        staying = join_rules(base, rules[2:] if len(rules) >= MAX_RULES else rules)
+        for rule in propose_rules(staying, examples, words, game.seed("reflect", step)):
+            if copied := copied_from(rule, examples, words):
+                why = f"it copies {copied!r} from a training item"
+                game.tried("detector", incumbent, edited([rule]), accepted=False, why=why, loss=loss, gradient=rule)
+            else:
+                proposed.append(rule)
+        if not proposed:
+            return None
+        edits = [proposed, *([rule] for rule in proposed if self.tactics.rules_alone and len(proposed) > 1)]
+        candidates = [edited(added) for added in edits]
+        entries = race(game.examiner, incumbent, candidates, self.val, lead, self.tactics.clear_lead, lag)
+        for added, entry in zip(edits, entries, strict=True):
+            details = {"why": entry.why, "rewards": entry.rewards(), "loss": loss, "gradient": "\n".join(added)}
+            game.tried("detector", incumbent, entry.program, accepted=entry.won, **details)
+        return max(entries, key=lambda entry: (entry.won, entry.items, entry.gain))
 
-def _worst(game: Game, program: dspy.Module, batch: Sequence[Item]) -> list[Item]:
-    """The fakes that look most real and the real items that look most fake, to a debate's judge alone."""
-    scores = np.nan_to_num(game.examiner.scores(program, batch, stage="model"))
-    ranked = [
-        batch[index]
-        for index in np.argsort([s if i.is_fake else -s for s, i in zip(scores, batch, strict=True)], kind="stable")
-    ]
-    classes = [[item for item in ranked if item.label == label][:ERRORS_PER_CLASS] for label in LABELS]
-    return [item for pair in zip(*classes, strict=False) for item in pair]
+    def _examples(self, program: dspy.Module, step: int) -> list[Item]:
+        tactics, game = self.tactics, self.game
+        batches = min(tactics.first_batches * 2 ** min(max(step, 0) + game.round - 1, 10), tactics.most_batches)
+        count, seed = max(2, round(batches * game.settings.batch_items)), game.seed("batch", step)
+        if not tactics.errors_first:
+            return balanced_sample(self.train, count, seed)
+        batch = balanced_sample(self.train, 2 * count, seed)
+        scores = np.nan_to_num(game.examiner.scores(program, batch, stage="model"))
+        order = np.argsort(np.where([item.is_fake for item in batch], scores, -scores), kind="stable")
+        classes = [[batch[place] for place in order if batch[place].label == label][: count // 2] for label in LABELS]
+        return [item for pair in zip(*classes, strict=False) for item in pair]

@@ -68,7 +68,11 @@ def _field(prompt: SimPrompt, name: str) -> str:
         "weaknesses": teacher.weaknesses,
         "changes": teacher.changes,
         "strategy": teacher.strategy,
+        "observations": teacher.observations,
+        "summary": teacher.observations,
     }
+    if name == "module_advice":
+        return teacher.advice(prompt)
     if name in parts and schema.get("type") in ("string", "number"):
         return parts[name](prompt)
     if schema.get("type") != "string" or "enum" in schema:

@@ -1,0 +1,117 @@
+"""How each stock optimizer is set up. The sizes are the best of those in docs/compare.md."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+
+from salf.data.splits import balanced_sample
+from salf.models.adapter import ArticleFirstAdapter
+from salf.optimizers.stock.course import Course, metric, metric_with_feedback
+
+_DEMOS = 2
+_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Sizes:
+    val_items: int = 64
+    """The most held-out items on which a candidate is scored."""
+    minibatch_share: float = 2 / 3
+    """GEPA's examples per reflection, as a share of `batch_items`."""
+
+
+class _InOrder:
+    """GEPA's minibatches: the class-balanced runs in which examples are marked, one after another."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._drawn = size, -1
+
+    def next_minibatch_ids(self, loader: Any, state: Any) -> list[int]:
+        self._drawn += 1
+        start = self._drawn % (len(loader) // self._size) * self._size
+        return list(range(start, start + self._size))
+
+
+def gepa(course: Course, sizes: Sizes) -> None:
+    from dspy.teleprompt.gepa import InstructionProposer
+
+    settings = course.game.settings
+    size = min(2 * max(1, round(sizes.minibatch_share * settings.batch_items / 2)), len(course.train))
+    items = balanced_sample(course.train, None, course.seed)
+    in_turns = 2 * min(sum(item.is_fake for item in items), sum(not item.is_fake for item in items))
+    dspy.GEPA(
+        metric_with_feedback,
+        max_metric_calls=len(course.held_out) + settings.steps * (2 * size + len(course.held_out)),
+        reflection_lm=course.teacher(),
+        reflection_minibatch_size=None,
+        # Its default is a JSON adapter, which small models cannot follow.
+        instruction_proposer=InstructionProposer(adapter=ArticleFirstAdapter()),
+        num_threads=1,
+        seed=course.seed,
+        gepa_kwargs={"batch_sampler": _InOrder(size)},
+    ).compile(course.student, trainset=course.examples(items[: max(size, in_turns)], size), valset=course.held_out)
+
+
+def mipro(course: Course, sizes: Sizes) -> None:
+    # Every other start has no demos. They multiply the price of each call, and the instructions then compound.
+    demos = _DEMOS * (course.game.round % 2 == 0)
+    dspy.MIPROv2(
+        metric,
+        prompt_model=course.teacher(),
+        max_bootstrapped_demos=demos,
+        max_labeled_demos=demos,
+        auto=None,
+        num_candidates=_CANDIDATES,
+        num_threads=1,
+        seed=course.seed,
+    ).compile(
+        course.student,
+        trainset=_one_batch(course, marked_together=False),
+        valset=course.held_out,
+        num_trials=_CANDIDATES + 2,
+        minibatch=False,
+        program_aware_proposer=False,  # two more calls a candidate, to describe a program of one step
+        view_data_batch_size=course.game.settings.batch_items,
+    )
+
+
+def simba(course: Course, sizes: Sizes) -> None:
+    batch = _one_batch(course, marked_together=True)
+    optimizer = dspy.SIMBA(
+        metric=metric_with_feedback,
+        bsize=len(batch),
+        num_candidates=_CANDIDATES - 1,
+        max_steps=2,
+        max_demos=_DEMOS,
+        prompt_model=course.teacher(),
+        num_threads=1,
+    )
+    # SIMBA holds nothing out, so its choice is validated here.
+    course.validate(optimizer.compile(course.student, trainset=batch, seed=course.seed).program)
+
+
+def copro(course: Course, sizes: Sizes) -> None:
+    optimizer = dspy.COPRO(prompt_model=course.teacher(), metric=metric, breadth=_CANDIDATES, depth=2)
+    optimizer.compile(course.student, trainset=course.held_out, eval_kwargs={"num_threads": 1})
+
+
+def bootstrap(course: Course, sizes: Sizes) -> None:
+    dspy.BootstrapFewShotWithRandomSearch(
+        metric,
+        max_bootstrapped_demos=_DEMOS,
+        max_labeled_demos=2 * _DEMOS,
+        num_candidate_programs=_CANDIDATES,
+        num_threads=1,
+    ).compile(course.student, trainset=_one_batch(course, marked_together=False), valset=course.held_out)
+
+
+def _one_batch(course: Course, *, marked_together: bool) -> list[dspy.Example]:
+    items = balanced_sample(course.train, course.game.settings.batch_items, course.seed)
+    return course.examples(items, len(items) if marked_together else 1)
+
+
+RECIPES: dict[str, Callable[[Course, Sizes], None]] = {
+    recipe.__name__: recipe for recipe in (gepa, mipro, simba, copro, bootstrap)
+}
