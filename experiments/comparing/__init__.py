@@ -1,0 +1,1 @@
+"""`salf compare`: several optimizers on the same program, items and token budget."""

@@ -1,0 +1,145 @@
+"""A comparison from start to end: optimize, score, report and track."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import dspy
+
+from salf.errors import BudgetReached
+from salf.experiments.comparing.config import START, CompareConfig
+from salf.experiments.comparing.contestants import Progress, run_optimizer
+from salf.experiments.comparing.material import Ground, add_fixed_rewrites, read_ground
+from salf.experiments.comparing.record import CompareRecord, Entry
+from salf.experiments.comparing.report import write_report
+from salf.experiments.comparing.scoring import Scorer
+from salf.experiments.comparing.standings import saving, score_interval, standings
+from salf.experiments.folder import RESULT_FILE, Run, open_run
+from salf.experiments.tracking.simple import ChildRun, log_run
+from salf.files import write_atomically
+from salf.metrics.classification import Floats
+from salf.models.roles import Models
+from salf.optimizers.contest import DetectorStep
+from salf.optimizers.events import Event, Notice
+from salf.optimizers.game import Game
+from salf.programs.prompts import instructions_of
+
+Tell = Callable[[str], None]
+Contestants = Mapping[str, DetectorStep | None]
+"""By name: a detector step of one's own, or None for the optimizer of that name."""
+
+
+def compare(config: CompareConfig, tell: Tell = lambda message: None) -> CompareRecord:
+    """Compare into `config.out`. Repeating it resumes, with a higher budget too."""
+    ground = read_ground(config)
+    with open_run(config) as run:
+        run.models.meter.max_tokens = None  # it is each optimizer's budget, and no cap on the whole run
+        runs = len(set(config.optimizers) - {START}) * config.seeds
+        tell(f"{runs} runs of at most {config.max_tokens:,} tokens each. Scoring them on the test items is extra.")
+        record = Comparison(config, ground, run.models, tell, run.run_id).play(dict.fromkeys(config.optimizers))
+        write_atomically(run.folder / RESULT_FILE, record.model_dump_json(indent=1))
+        report = write_report(run.folder)
+        if record.finished:
+            for notice in _track(run, record, [report, run.folder / RESULT_FILE]):
+                tell(notice)
+    return record
+
+
+class Comparison:
+    def __init__(self, config: CompareConfig, ground: Ground, models: Models, tell: Tell, run_id: str = "") -> None:
+        self._config, self._ground, self._models, self._tell = config, ground, models, tell
+        self._record = CompareRecord(run_id=run_id, config=config.resolved(), simulated=models.simulated)
+        self._game = Game(config.game_settings(config.seed), self._hear)
+        self._tallies: dict[tuple[str, int], Floats] = {}
+
+    def play(self, contestants: Contestants) -> CompareRecord:
+        """Seed by seed, so that a stop at --max-cost leaves whole seeds, on which all can be compared."""
+        config, record = self._config, self._record
+        for notice in self._ground.notices:
+            self._game.notice(notice)
+        with suppress(BudgetReached):
+            if config.setting == "detector" and not config.rewrites:
+                add_fixed_rewrites(self._ground, config, self._game)
+            scorer = Scorer(self._ground, config, self._game)
+            record.test_counts = {view: len(items) for view, items in scorer.views.items()}
+            for seed in range(config.seed, config.seed + config.seeds):
+                record.entries += self._play_seed(scorer, contestants, seed)
+            record.finished = True
+        if not record.finished:
+            self._game.notice("The cap on the whole run was reached. Repeat with a higher --max-cost to go on.")
+        if record.entries:
+            record.standings = standings(record.entries, self._tallies)
+            record.saving = saving(record.standings)
+        record.tokens_paid, record.cost = self._models.meter.paid.total(), self._models.cost
+        return record
+
+    def _play_seed(self, scorer: Scorer, contestants: Contestants, seed: int) -> list[Entry]:
+        config, ground = self._config, self._ground
+        self._tallies[START, seed] = scorer.marks(ground.start, seed).tallies
+        held_out = [item.text for item in ground.held_out(config.val_items, seed)]
+        self._record.validation_tokens = sum(one.tokens for one in self._game.examiner.verdicts(ground.start, held_out))
+        runs = {
+            name: run_optimizer(name, seed, config, ground, self._models, self._hear, step)
+            for name, step in {**contestants, START: None}.items()
+        }
+        rewriters = {name: progress.rewriter for name, progress in runs.items() if progress.rewriter}
+        if config.setting == "game" or not config.rewrites:
+            rewriters[START] = ground.rewriter
+        attacks = {name: items for name, rewriter in rewriters.items() if (items := scorer.rewrites_by(rewriter))}
+        entries = []
+        for name, progress in runs.items():
+            entries.append(entry := self._entry(scorer, name, seed, progress))
+            entry.against |= {by: scorer.macro_f1(progress.kept[-1][1], seed, items) for by, items in attacks.items()}
+            if name != START:
+                self._tell(f"Seed {seed}, {name}: {entry.score:.3f} for {entry.tokens_requested:,} tokens.")
+        return entries
+
+    def _entry(self, scorer: Scorer, name: str, seed: int, progress: Progress) -> Entry:
+        final, spent = progress.kept[-1][1], progress.meter.tokens
+        marks = scorer.marks(final, seed)
+        self._tallies[name, seed] = marks.tallies
+        curve = [(tokens, scorer.marks(program, seed).score) for tokens, program in _thinned(progress, self._config)]
+        return Entry(
+            optimizer=name,
+            seed=seed,
+            start_score=curve[0][1],
+            score=marks.score,
+            gain=score_interval([marks.tallies], [self._tallies[START, seed]]),
+            tokens_requested=spent,
+            tokens_by_role=progress.meter.by_role(),
+            updates=len(progress.kept) - 1,
+            curve=curve if curve[-1][0] == spent else [*curve, (spent, marks.score)],
+            against=marks.by_view,
+            prompts=instructions_of(final),
+            demos=sum(len(predictor.demos) for predictor in final.predictors()),
+        )
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Notice) and event.message not in self._record.notices:
+            self._record.notices.append(event.message)
+            self._tell(event.message)
+
+
+def _thinned(progress: Progress, config: CompareConfig) -> list[tuple[int, dspy.Module]]:
+    """The start, and the last program of each equal part of the budget; all programs, if they are few enough."""
+    start, *later = progress.kept
+    if len(later) > config.curve_points:
+        later = list({-(-kept[0] * config.curve_points // config.max_tokens): kept for kept in later}.values())
+    return [start, *later]
+
+
+def _track(run: Run, record: CompareRecord, artifacts: list[Path]) -> list[str]:
+    children = [
+        ChildRun(
+            name=f"{entry.optimizer} seed {entry.seed}",
+            params={"optimizer": entry.optimizer, "seed": entry.seed},
+            metrics={
+                **entry.model_dump(include={"score", "start_score", "tokens_requested", "updates"}),
+                "curve": entry.curve,
+            },
+        )
+        for entry in record.entries
+        if entry.optimizer in record.config["optimizers"]
+    ]
+    metrics = {f"score_{one.optimizer}": one.score.value for one in record.standings}
+    return log_run(run.folder, run.run_id, "compare", record.config, metrics, artifacts, children)
