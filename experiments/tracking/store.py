@@ -9,8 +9,6 @@ from tempfile import TemporaryDirectory
 
 from salf.files import write_atomically
 
-EXPERIMENT = "salf"
-
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@|(?<=[^\s?])\?\S*=\S*")
 _LOCATIONS = {"experiments": "artifact_location", "runs": "artifact_uri", "logged_models": "artifact_location"}
 
@@ -34,7 +32,8 @@ class TrackingFolder:
 
     def prepare_database(self) -> None:
         """Create the embedded database, or point its artifact paths here if the folder was moved or copied."""
-        if self.database.exists():
+        # Merely opening a missing database, as any SQLite client does, leaves an empty file.
+        if self.database.exists() and self.database.stat().st_size:
             self._relocate()
             return
         from mlflow import MlflowClient
@@ -42,17 +41,17 @@ class TrackingFolder:
         # MLflow's migrations are no transaction: a database whose creation was killed can never be opened.
         with TemporaryDirectory() as scratch:
             draft = Path(scratch, "mlflow.db")
-            MlflowClient(f"sqlite:///{draft}").create_experiment(EXPERIMENT, self.artifacts.as_uri())
+            MlflowClient(f"sqlite:///{draft}")
             write_atomically(self.database, draft.read_bytes())
 
     def _relocate(self) -> None:
         # MLflow stores absolute locations and has no call that changes them.
         with closing(sqlite3.connect(self.database)) as database, database:
-            (old,) = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 1").fetchone()
+            ours = database.execute("SELECT artifact_location FROM experiments WHERE experiment_id = 1").fetchone()
             new = self.artifacts.as_uri()
-            if old != new:
+            if ours and ours[0] != new:
                 for table, column in _LOCATIONS.items():
-                    database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+                    database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (ours[0], new))
 
 
 def without_credentials(text: str) -> str:

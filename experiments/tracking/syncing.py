@@ -21,7 +21,9 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from salf.experiments.tracking.logged_model import sync_model
 from salf.experiments.tracking.plan import ChildRun, Metrics, Plan
 from salf.experiments.tracking.registry import Versions, all_pages, sync_prompt
-from salf.experiments.tracking.store import EXPERIMENT, TrackingFolder
+from salf.experiments.tracking.store import TrackingFolder
+
+EXPERIMENT = "salf"
 
 _RUN_ID, _CHILD, _DIGEST = "salf.run_id", "salf.child", "salf.digest"
 # A run's links share one tag of 8,000 characters, and MLflow breaks on the link after it has cut that tag.
@@ -62,14 +64,14 @@ def sync(plan: Plan, place: TrackingFolder, uri: str) -> None:
 
 
 def _experiment(client: Any, plan: Plan, place: TrackingFolder, uri: str) -> str:
-    name, location = EXPERIMENT, None
+    # With no server to hold artifacts, MLflow would put them in the working directory.
+    name, location = EXPERIMENT, place.artifacts.as_uri()
     if uri.startswith(("http", "databricks")):
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+        name, location = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT, ""
     elif uri != place.embedded_uri:
-        # With no server to hold artifacts, MLflow would put them in the working directory.
-        name, location = f"{EXPERIMENT}-{plan.run_id}", place.artifacts.as_uri()
+        name = f"{EXPERIMENT}-{plan.run_id}"
     found = client.get_experiment_by_name(name)
-    return str(found.experiment_id if found else client.create_experiment(name, location))
+    return str(found.experiment_id if found else client.create_experiment(name, location or None))
 
 
 def _sync_child(client: Any, run: Any, child: ChildRun, versions: Mapping[str, Versions]) -> None:

@@ -90,6 +90,8 @@ def test_a_compile_is_tracked_inside_its_folder_without_keys(tmp_path, monkeypat
     monkeypatch.chdir(tmp_path / "cwd")
     folder = store(tmp_path / "运行 1%20?", make_record())
     (folder / "report.html").write_text("the page")
+    (folder / "tracking").mkdir()
+    TrackingFolder(folder).database.touch()  # as left by someone who looked too early
     tracker = CompileTracker(folder)
     tracker.update(make_record(rounds=1, stopped=None))
     assert tracker.finish(make_record()) == []
