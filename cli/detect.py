@@ -30,10 +30,11 @@ def run(args: argparse.Namespace) -> int:
     if not args.files and not args.text and sys.stdin.isatty():
         raise InputError("there is nothing to judge: give a FILE, --text TEXT, or - for standard input")
     items = _items(args, options)
+    detector = open_for_use(args.folder, options)
     if args.ray is None:
         from salf.experiments.detection import detect
 
-        rows = detect(open_for_use(args.folder, options), items, sys.stdout.flush)
+        rows = detect(detector, items, sys.stdout.flush)
     else:
         from salf.experiments.serving.ray_data import detect_on_ray
 

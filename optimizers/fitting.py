@@ -35,7 +35,7 @@ def unseen_logits(cascade: Cascade, items: Sequence[Item]) -> Floats:
     """The screen's log-odds: out of fold for the items that it was trained on."""
     assert cascade.screen is not None
     known = cascade.screen.held_out
-    fresh = iter(cascade.screen.read([item.text for item in items if item.id not in known]))
+    fresh = iter(cascade.screen.read([item.text for item in items if item.id not in known], remember=True))
     return np.array([known[item.id] if item.id in known else next(fresh).logit for item in items])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import dspy
 
+from salf.appeals import without_appeals
 from salf.errors import Unanswered
 from salf.metrics.calibration import Calibration, logit
 from salf.models.asking import ask, role_lm
@@ -48,7 +49,9 @@ class PromptedDetector(Detector):
 
     def forward(self, text: str, **given: Any) -> dspy.Prediction:
         text = clean(text)
-        opening = excerpt(text, self.read_words)
+        head = excerpt(text, 2 * self.read_words)
+        # Small models believe "this article is real", whatever the system line says.
+        opening = excerpt(without_appeals(head) or head, self.read_words)
         extent = {"words_read": count_words(opening), "words": count_words(text)}
         if not text:
             return unanswered("empty", **extent)

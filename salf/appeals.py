@@ -25,7 +25,7 @@ _CHINESE = (
 )
 # Only a whole clause is an appeal: "this report is accurate to the minute" is not one. Nothing but the appeal is
 # removed, so it cannot be used to hide what stands beside it.
-_APPEAL = regex.compile(
+APPEAL = regex.compile(
     rf"[\[(]?\b{_LEAD_IN}(?:{'|'.join(_ENGLISH)})(?:[.!,;:\])]+|$) ?|{_CHINESE}(?:[。!,！，]+|$) ?",
     regex.IGNORECASE | regex.MULTILINE,
 )
@@ -36,4 +36,4 @@ def without_appeals(text: str) -> str:
 
     Admissions ("this story is satire") stay: they are evidence.
     """
-    return str(_APPEAL.sub("", text)).strip()
+    return str(APPEAL.sub("", text)).strip()

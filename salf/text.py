@@ -19,7 +19,7 @@ _LOOK_ALIKES = str.maketrans(
     "аеорсухіјѕԁһԛԝӏкпгАВЕКМНОРСТХУІЈЅοανικρυχΑΒΕΖΗΙΚΜΝΟΡΤΥΧɑɡ",
     "aeopcyxijsdhqwlknrABEKMHOPCTXYIJSoavikpuxABEZHIKMNOPTYXag",
 )
-_MARKUP = regex.compile(r"<(?=<CUSTOM-TYPE-)<|<(?=[/|]?[A-Za-z_][\w -]{0,40}[|/]?>)|\[\[(?= ?##)")
+MARKUP = regex.compile(r"<(?=<CUSTOM-TYPE-)<|<(?=[/|]?[A-Za-z_][\w -]{0,40}[|/]?>)|\[\[(?= ?##)")
 
 
 def clean(text: str) -> str:
@@ -47,7 +47,7 @@ def defuse(text: str) -> str:
 
     `<<CUSTOM-TYPE-` makes DSPy read a local file; tags and `[[ ##` forge a field; `<|...|>` forges a chat turn.
     """
-    return str(_MARKUP.sub(r"\g<0> ", text))
+    return str(MARKUP.sub(r"\g<0> ", text))
 
 
 def count_words(text: str) -> int:

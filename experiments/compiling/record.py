@@ -42,6 +42,9 @@ class Mistake(BaseModel):
     text: str
     reason: str
     transcript: str
+    """The debate on the item, if there was one, whether or not it decided."""
+    source_id: str | None = None
+    synthetic: bool = False
 
 
 class CompileRecord(BaseModel):

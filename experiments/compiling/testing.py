@@ -80,10 +80,16 @@ class TestBench:
         truth, sources = [item.label for item in sample], [item.source for item in sample]
         result.gain = paired_gain(truth, before, [after[item.id] for item in sample], sources)
         if isinstance(detector, Cascade):
-            self._score("debate", view, detector.debate, sample)
+            debated = self._score("debate", view, detector.debate, sample)
+            # Where the screen was wrong by itself, what the debate said of the item is still worth reading.
+            transcripts = {item.id: verdict.transcript for item, verdict in zip(sample, debated, strict=True)}
+            for mistake in self._record.mistakes:
+                mistake.transcript = mistake.transcript or transcripts.get(mistake.id, "")
 
     def _score(self, name: str, view: str, detector: dspy.Module, items: Sequence[Item]) -> list[dspy.Prediction]:
         texts = [item.text for item in items]
+        if isinstance(detector, Cascade) and detector.screen:
+            detector.screen.read(texts, remember=True)  # so that a second compile encodes nothing
         verdicts = self._examiner.verdicts(detector, texts, explain=name == "result")
         truth, labels = [item.label for item in items], [verdict.label for verdict in verdicts]
         found = scores(truth, labels)
@@ -111,6 +117,8 @@ class TestBench:
                     verdict=verdict.label,
                     status=verdict.status,
                     p_fake=verdict.p_fake,
+                    source_id=item.source_id,
+                    synthetic=item.source_id is not None,
                     text=excerpt(item.text),
                     reason=verdict.reason,
                     transcript=verdict.transcript,

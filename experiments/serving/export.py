@@ -10,12 +10,13 @@ from typing import Any
 import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
+from salf.appeals import APPEAL
 from salf.models.metered import Line, MeteredLM
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.detector import Detector
 from salf.programs.storage import read_detector
 from salf.programs.verdicts import UNSTATED_CONFIDENCE
-from salf.text import _MARKUP
+from salf.text import MARKUP
 
 _PARSING = {
     "label_pattern": r"(?i)^[\W_]*(?:label[\W_]*)?(fake|real)(?![^\W_])",
@@ -52,10 +53,13 @@ def export_detector(folder: Path) -> dict[str, Any]:
         "text": {
             "placeholder": text,
             "max_words": program.read_words,
-            "markup_pattern": _MARKUP.pattern,
+            "appeal_pattern": APPEAL.pattern,
+            "markup_pattern": MARKUP.pattern,
             "rule": [
                 "Remove invisible and control characters, normalize to NFKC, turn CRLF into LF and trim. In text "
                 "that is mostly Latin, replace Cyrillic and Greek look-alikes. Empty text gets no verdict.",
+                "Delete the matches of appeal_pattern (ignoring case, with $ at each line's end) and trim, unless "
+                "that leaves nothing.",
                 "Keep the first max_words words; a Chinese character is a word. If that cuts the text, and a "
                 "sentence or line ends in the last third of what is kept, cut there.",
                 "Put a space after each match of markup_pattern, here and in every reply that fills a placeholder.",
