@@ -19,7 +19,8 @@ from scipy.stats import binomtest
 
 from salf.data.items import Item
 from salf.data.reading import read_items
-from salf.programs.fidelity.gate import FidelityGate
+from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, PAPER_LENGTH_TOLERANCE, FidelityGate
+from salf.text import count_words, excerpt
 
 Pair = tuple[str, str]
 
@@ -134,9 +135,17 @@ def make_cases(data: Path, half: int) -> dict[str, list[Pair]]:
     return cases
 
 
+def share_within(data: Path, tolerances: Sequence[float]) -> list[float]:
+    """The share of PolitiFact's recorded training rewrites whose excerpt is about as long as the original's."""
+    words = {item.id: count_words(excerpt(item.text)) for item in read_items(data / "politifact/train.jsonl.gz")}
+    rewrites = read_items(data / "politifact/train_rewrites.jsonl.gz")
+    changes = [abs(count_words(excerpt(item.text)) / words[item.source] - 1) for item in rewrites]
+    return [sum(change <= tolerance for change in changes) / len(changes) for tolerance in tolerances]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds llmfake/")
+    parser.add_argument("data", type=Path, help="the folder that holds llmfake/ and politifact/")
     parser.add_argument("--half", choices=("tuning", "reporting"), default="reporting")
     parser.add_argument("--entailment-model", help="also ask this model")
     args = parser.parse_args()
@@ -153,6 +162,9 @@ def main() -> None:
             f"| {kinds['invented_detail']} | {kinds['lost_fact']} | {milliseconds:.1f} |",
             flush=True,
         )
+    tolerances = (PAPER_LENGTH_TOLERANCE, DEFAULT_LENGTH_TOLERANCE)
+    for tolerance, share in zip(tolerances, share_within(args.data, tolerances), strict=True):
+        print(f"Recorded rewrites within {tolerance:.0%} of the original's length: {share:.0%}")
 
 
 if __name__ == "__main__":
