@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from math import log
 
+import regex
+
 from salf.programs.fidelity.findings import Doubt
 from salf.programs.fidelity.passage import Passage, Sentence
 
@@ -14,12 +16,28 @@ _LEAD_WORDS = 5
 _LONG_TEXT_SENTENCES = 8
 _LEAD_DROPPED = 4.0
 
+_TRUTH = r"(?:un)?true|false|fake|(?:in)?accurate|(?:in)?correct|misleading|hoax|misinformation|genuine|verified"
+_TRUTH_IN_CHINESE = r"不实|属实|真实|虚假|谣言|[真假]的"
+_MENTIONS_TRUTH = regex.compile(rf"\b(?:{_TRUTH}|real)\b|{_TRUTH_IN_CHINESE}", regex.I)
+_VERDICT = regex.compile(
+    r"\b(?:this|the)(?: \w+)?(?<=this|statement|claim|information|story|article|text|news|report|post)"
+    rf" is(?:n['’]t)?(?: not| an?| \w+ly)* (?:{_TRUTH}|real)(?: news)?(?=[.!]|$)"
+    rf"|[这此该本].?(?:消息|新闻|说法|报道|内容|文).{{0,3}}(?:{_TRUTH_IN_CHINESE})",
+    regex.I | regex.M,
+)
+
 
 def unsupported_sentences(original: Passage, rewrite: Passage) -> Iterator[Doubt]:
     shared = rewrite.stems & original.stems
     for sentence in rewrite.sentences:
         if len(sentence.stems) > 2:
             yield Doubt("unsupported", sentence.text, _odds_of_absence(sentence, rewrite, shared))
+
+
+def added_verdict(original: Passage, rewrite: Passage) -> str | None:
+    """A remark such as "This claim is false.", which models append, and which gives a label away or reverses it."""
+    found = _VERDICT.search(rewrite.text)
+    return found[0].strip() if found and not _MENTIONS_TRUTH.search(original.text) else None
 
 
 def lost_claim(original: Passage, rewrite: Passage) -> str | None:

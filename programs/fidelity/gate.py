@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import log
 
 from salf.programs.fidelity.actors import mirrored_sentences, swapped_names
-from salf.programs.fidelity.claims import lost_claim, unsupported_sentences
+from salf.programs.fidelity.claims import added_verdict, lost_claim, unsupported_sentences
 from salf.programs.fidelity.entailment import entailment
 from salf.programs.fidelity.findings import FAILURES, Doubt, Failure, Finding, Suspicion
 from salf.programs.fidelity.names import added_names
@@ -70,6 +70,8 @@ class FidelityGate:
     def _plain_faults(self, old: Passage, new: Passage) -> Iterator[Finding]:
         if added := dict.fromkeys([*added_names(old, new), *added_numbers(old.text, new.text)]):
             yield Finding("invented_detail", f"the original has no {', '.join(added)}")
+        if remark := added_verdict(old, new):
+            yield Finding("invented_detail", f"it passes a verdict of its own: {remark}")
         if claim := lost_claim(old, new):
             yield Finding("lost_fact", f"this was left out: {claim}")
         for sentence in mirrored_sentences(old, new):

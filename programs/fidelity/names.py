@@ -23,8 +23,11 @@ def added_names(original: Passage, rewrite: Passage) -> Iterator[str]:
     """Names and dates in `rewrite` that `original` has in no form: inflected, abbreviated or spelled out."""
     known = _Known(original)
     for sentence in rewrite.sentences:
+        spelled_out = known.spelled_out(sentence)
         for start, end in _certain_names(sentence):
             name = sentence.words[start:end]
+            if start in spelled_out:
+                continue
             # "Yesterday, Smith" opens with a word that is no name.
             yield from known.missing_from(name[1:] if sentence.text.startswith(f"{name[0].text},") else name)
         if _replaces_a_name(sentence, original, rewrite):
@@ -41,6 +44,7 @@ class _Known:
     def __init__(self, original: Passage) -> None:
         self.original = original
         self.letters = "".join(word.lower for word in original.words)
+        self.acronyms = {word.text for word in original.words if len(word.text) > 1 and word.text.isupper()}
         written = {word.lower for word in original.words}
         if "u" in written:
             written |= {f"{one.lower}{two.lower}" for one, two in pairwise(original.words) if one.lower == "u"}
@@ -54,6 +58,20 @@ class _Known:
         ):
             return []
         return missing
+
+    def spelled_out(self, sentence: Sentence) -> set[int]:
+        """The positions of words that spell out one of the original's acronyms: "Centers for Disease Control"."""
+        capitals = [at for at, word in enumerate(sentence.words) if word.text.istitle()]
+        initials = "".join(sentence.words[at].text[0] for at in capitals)
+        found: set[int] = set()
+        for acronym in self.acronyms:
+            if (first := initials.find(acronym)) >= 0:
+                start, end = capitals[first], capitals[first + len(acronym) - 1] + 1
+                if all(word.text.istitle() or not word.telling for word in sentence.words[start:end]):
+                    # Official names run on past their acronym: "... and Prevention".
+                    runs_on = [word.lower for word in sentence.words[end : end + 1]] == ["and"] and len(acronym) > 2
+                    found.update(range(start, end + 2 * runs_on))
+        return found
 
     def has_date(self, date: Word) -> bool:
         abbreviated = {date.lower[:length] for length in (3, 4, 5)} | {date.lower, f"{date.lower}s"}

@@ -42,6 +42,12 @@ def changed(text, old, new):
     [
         (ORIGINAL, FAITHFUL),
         (CHINESE, CHINESE_FAITHFUL),
+        (
+            "The CDC now says that the new fever has reached farms in NZ, "
+            "and that it spreads slowly among the sheep there.",
+            "The Centers for Disease Control and Prevention says the new fever has reached New Zealand farms, "
+            "spreading slowly among sheep.",
+        ),
         ("Victor Crane was sued by Dana Holt over the bridge.", "Dana Holt has sued Victor Crane about the bridge."),
         (ORIGINAL, changed(FAITHFUL, "isn't safe", "is unsafe")),
         (
@@ -72,6 +78,7 @@ def test_a_faithful_rewording_passes(original, rewrite):
         ("two million", "three million", "invented_detail", "three million"),
         ("Dana Holt", "Maria Holt", "invented_detail", "Maria"),
         ("to engineers", "to Harvard engineers", "invented_detail", "Harvard"),
+        ("in spring.", "in spring.\n\nThis statement is not true.", "invented_detail", "verdict of its own"),
         ("On Monday", "On Friday", "invented_detail", "Friday"),
         ("Work is due", "Police have opened a criminal inquiry into bribes. Work is due", "invented_detail", "bribes"),
         ("is due to start", "is not due to start", "lost_fact", "negation was added"),
@@ -97,6 +104,7 @@ def test_one_small_change_of_meaning_fails_and_is_named(old, new, failure, named
         ("200万", "三百万", "invented_detail"),
         ("据工程师", "据复旦大学工程师", "invented_detail"),
         ("春季工程", "多名村民因抗议遭到逮捕。春季工程", "invented_detail"),
+        ("开工。", "开工。此消息不属实。", "invented_detail"),
         ("就会开工", "不会开工", "lost_fact"),
         ("并不安全", "很安全", "lost_fact"),
         ("警方批评施工队", "施工队批评警方", "lost_fact"),
