@@ -13,9 +13,10 @@ from salf.experiments.config import load_config
 from salf.experiments.study.options import AnalyzeConfig, AssignOptions, JudgeConfig, RouteConfig, StudyConfig
 
 if TYPE_CHECKING:
-    from salf.experiments.study.record import StudyRecord
+    from salf.experiments.study.record import Group, StudyRecord
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_MOST_ROWS_PRINTED = 40
 
 
 def add_parser(commands: Any) -> None:
@@ -140,10 +141,14 @@ def _show(record: "StudyRecord", config: StudyConfig, as_json: bool) -> None:
             shared |= record.routing.model_dump(include={"best_single", "gain"})
         for source in found.sources:
             kept = {"meaning_survived": source.overall.rate.value} if found.task == "meaning" else {}
-            print_json({"source": source.source, **source.figures(), **kept, **shared})
+            by = {
+                one.column: {group.value: _scores(group) for group in one.groups if group.source == source.source}
+                for one in found.breakdowns
+            }
+            print_json({"source": source.source, **source.figures(), **kept, **shared, "by": by})
         return
+    measure = "meaning kept" if found.task == "meaning" else "accuracy"
     if found.sources:
-        measure = "meaning kept" if found.task == "meaning" else "accuracy"
         print_table(
             ["source", "raters", "verdicts", f"{measure} (95%)", "on fakes", "on reals", "coverage"],
             [
@@ -156,9 +161,21 @@ def _show(record: "StudyRecord", config: StudyConfig, as_json: bool) -> None:
                 for source in found.sources
             ],
         )
+    for one in found.breakdowns:
+        if one.column in config.by and 0 < len(one.groups) <= _MOST_ROWS_PRINTED:
+            print()
+            print_table(
+                [one.column, "source", "verdicts", measure, "macro-F1", "F1 fake", "F1 real"],
+                [[group.value, group.source, *_scores(group).values()] for group in one.groups],
+            )
     print(summary(record))
     print(f"The report is {config.out / 'report.html'}.")
     if record.routing:
         print(f'Next: salf detect {config.out} --text "..."')
     elif found.rules:
         print(f"Starting rules from the missed fakes: salf compile DATA --out DIR --rules {config.out / 'rules.txt'}")
+
+
+def _scores(group: "Group") -> dict[str, float | None]:
+    f1s = {"macro_f1": group.macro_f1, "f1_fake": group.f1_fake, "f1_real": group.f1_real}
+    return {"n": group.overall.n, "accuracy": group.overall.rate.value, **f1s}

@@ -61,7 +61,7 @@ def summary(record: StudyRecord) -> str:
     total = sum(source.overall.n for source in sources)
     if record.analysis.task == "meaning":
         share = sum(source.overall.n * source.overall.rate.value for source in sources) / total
-        return f"The meaning survived, according to {share:.0%} of {total:,} answers."
+        return f"{share:.0%} of {total:,} answers say that the meaning survived."
     worst, *_, best = sorted([sources[0], *sources], key=lambda source: source.overall.rate.value)
     if worst.overall.rate.value == best.overall.rate.value:
         alike = ", from each source alike" if len(sources) > 1 else ""

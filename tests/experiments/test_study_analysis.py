@@ -167,6 +167,7 @@ def test_the_command_writes_the_report_the_tables_and_rules_that_compile_reads(t
     right = sum(r.verdict == labels[r.item_id] for r in RATINGS if r.source == "people")
     assert [(line["source"], line["n"]) for line in lines] == [("people", 720), ("staff", 216)]
     assert lines[0]["accuracy"] == right / 720
+    assert sum(cell["n"] for cell in lines[1]["by"]["image"].values()) == 216
 
     page = (out / "report.html").read_text()
     assert "<img" not in page
