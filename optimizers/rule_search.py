@@ -6,6 +6,7 @@ So the search reads a lot, and lets rules that have not lost add up in a draft u
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dspy
 import numpy as np
@@ -29,6 +30,8 @@ class Tactics:
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""
     most_batches: float = 4
+    reflections: int = 2
+    """Before each race."""
     errors_first: bool = False
     """Judge twice as many items as are shown, and show the worst."""
     rules_alone: bool = False
@@ -37,7 +40,7 @@ class Tactics:
     first_lead: float = 1.0
     """What it takes to replace the program that the step was given."""
     later_lead: float = 0.0
-    clear_lead: float = 2.0
+    clear_lead: float = 1.5
     """What ends a race early."""
     tolerated_lag: float = 1.0
 
@@ -48,12 +51,13 @@ TACTICS = Tactics()
 def search_rules(
     game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep, tactics: Tactics = TACTICS
 ) -> None:
-    """Up to `steps` edits of the deciding role, until a plateau; then one of another role, a new one each round."""
+    """Up to `steps` reflections for the deciding role, until a plateau; then one for another, a new one each round."""
     deciding = deciding_role(program)
     search = _Search(game, train, val, tactics)
     draft, lead, stalls = program, tactics.first_lead, 0
-    for step in range(game.settings.steps):
-        best = search.edit(program, draft, deciding, step, lead, tactics.tolerated_lag)
+    for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
+        turns = min(tactics.reflections, game.settings.steps - done)
+        best = search.edit(program, draft, deciding, step, turns, lead, tactics.tolerated_lag)
         if best and best.won:
             keep(program := best.program)
             draft, lead, stalls = program, tactics.later_lead, 0
@@ -65,7 +69,7 @@ def search_rules(
             break
     if others := [role for role in instructions_of(program) if role != deciding]:
         # Each item costs a whole new debate, so this race ends as soon as the edit is not ahead.
-        best = search.edit(program, program, others[game.round % len(others)], -1, tactics.first_lead, 0.0)
+        best = search.edit(program, program, others[game.round % len(others)], -1, 1, tactics.first_lead, 0.0)
         if best and best.won:
             keep(best.program)
 
@@ -78,43 +82,45 @@ class _Search:
     tactics: Tactics
 
     def edit(
-        self, incumbent: dspy.Module, draft: dspy.Module, role: str, step: int, lead: float, lag: float
+        self, incumbent: dspy.Module, draft: dspy.Module, role: str, step: int, turns: int, lead: float, lag: float
     ) -> Entry | None:
         """Add rules to `draft` and race it against `incumbent`. None if the teacher gave no rule worth a race."""
-        game, words = self.game, getattr(draft, "read_words", DEFAULT_READ_WORDS)
-        examples = self._examples(incumbent, step)
-        game.studied.update(item.source for item in examples)
         base, rules = split_rules(instructions_of(draft)[role])
-        loss = f"Studied {len(examples)} training items, {sum(item.is_fake for item in examples)} of them fake."
+        room = max(MAX_RULES, len(rules))
 
         def edited(added: list[str]) -> dspy.Module:
             # At the cap, the oldest rules make way; the race shows whether they were still needed.
-            room = max(MAX_RULES, len(rules))
             return with_instructions(draft, {role: join_rules(base, [*rules, *added][-room:])})
 
-        proposed = []
-        # The teacher is not shown the rules that are about to go, so that it can propose them again.
-        staying = join_rules(base, rules[2:] if len(rules) >= MAX_RULES else rules)
-        for rule in propose_rules(staying, examples, words, game.seed("reflect", step)):
-            if copied := copied_from(rule, examples, words):
-                why = f"it copies {copied!r} from a training item"
-                game.tried("detector", incumbent, edited([rule]), accepted=False, why=why, loss=loss, gradient=rule)
-            else:
-                proposed.append(rule)
+        def announce(added: list[str], **details: Any) -> None:
+            loss = "The teacher compared fake and real training items."
+            self.game.tried("detector", incumbent, edited(added), loss=loss, gradient="\n".join(added), **details)
+
+        proposed: list[str] = []
+        words = getattr(draft, "read_words", DEFAULT_READ_WORDS)
+        for turn in range(turns):
+            examples = self._examples(incumbent, step, turn)
+            self.game.studied.update(item.source for item in examples)
+            # The teacher is not shown the rules that are about to go, so that it can propose them again.
+            staying = join_rules(base, [*rules, *proposed][2 - room :])
+            for rule in propose_rules(staying, examples, words, self.game.seed("reflect", step, turn)):
+                if copied := copied_from(rule, examples, words):
+                    announce([rule], accepted=False, why=f"it copies {copied!r} from a training item")
+                else:
+                    proposed.append(rule)
         if not proposed:
             return None
         edits = [proposed, *([rule] for rule in proposed if self.tactics.rules_alone and len(proposed) > 1)]
         candidates = [edited(added) for added in edits]
-        entries = race(game.examiner, incumbent, candidates, self.val, lead, self.tactics.clear_lead, lag)
+        entries = race(self.game.examiner, incumbent, candidates, self.val, lead, self.tactics.clear_lead, lag)
         for added, entry in zip(edits, entries, strict=True):
-            details = {"why": entry.why, "rewards": entry.rewards(), "loss": loss, "gradient": "\n".join(added)}
-            game.tried("detector", incumbent, entry.program, accepted=entry.won, **details)
+            announce(added, accepted=entry.won, why=entry.why, rewards=entry.rewards())
         return max(entries, key=lambda entry: (entry.won, entry.items, entry.gain))
 
-    def _examples(self, program: dspy.Module, step: int) -> list[Item]:
+    def _examples(self, program: dspy.Module, step: int, turn: int) -> list[Item]:
         tactics, game = self.tactics, self.game
         batches = min(tactics.first_batches * 2 ** min(max(step, 0) + game.round - 1, 10), tactics.most_batches)
-        count, seed = max(2, round(batches * game.settings.batch_items)), game.seed("batch", step)
+        count, seed = max(2, round(batches * game.settings.batch_items)), game.seed("batch", step, turn)
         if not tactics.errors_first:
             return balanced_sample(self.train, count, seed)
         batch = balanced_sample(self.train, 2 * count, seed)

@@ -1,10 +1,12 @@
 """A comparison from start to end: optimize, score, report and track."""
 
+import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import dspy
+import tomli_w
 
 from salf.errors import BudgetReached
 from salf.experiments.comparing.config import START, CompareConfig
@@ -14,7 +16,7 @@ from salf.experiments.comparing.record import CompareRecord, Entry
 from salf.experiments.comparing.report import write_report
 from salf.experiments.comparing.scoring import Scorer
 from salf.experiments.comparing.standings import saving, score_interval, standings
-from salf.experiments.folder import RESULT_FILE, Run, open_run
+from salf.experiments.folder import CONFIG_FILE, RESULT_FILE, Run, open_run
 from salf.experiments.tracking.simple import ChildRun, log_run
 from salf.files import write_atomically
 from salf.metrics.classification import Floats
@@ -32,8 +34,11 @@ Contestants = Mapping[str, DetectorStep | None]
 def compare(config: CompareConfig, tell: Tell = lambda message: None) -> CompareRecord:
     """Compare into `config.out`. Repeating it resumes, with a higher budget too."""
     ground = read_ground(config)
-    with open_run(config) as run:
-        run.models.meter.max_tokens = None  # it is each optimizer's budget, and no cap on the whole run
+    # max_tokens is each optimizer's budget here. It bounds the whole run too, which so needs no default cap.
+    with open_run(config.model_copy(update={"max_tokens": None})) as run:
+        run.models.meter.max_tokens, run.models.meter.max_cost = None, config.max_cost
+        stored = tomllib.loads((run.folder / CONFIG_FILE).read_text(encoding="utf-8"))
+        write_atomically(run.folder / CONFIG_FILE, tomli_w.dumps({**stored, "max_tokens": config.max_tokens}))
         runs = len(set(config.optimizers) - {START}) * config.seeds
         tell(f"{runs} runs of at most {config.max_tokens:,} tokens each. Scoring them on the test items is extra.")
         record = Comparison(config, ground, run.models, tell, run.run_id).play(dict.fromkeys(config.optimizers))

@@ -18,8 +18,11 @@ _CANDIDATES = 4
 class Sizes:
     val_items: int = 64
     """The most held-out items on which a candidate is scored."""
-    minibatch_share: float = 2 / 3
-    """GEPA's examples per reflection, as a share of `batch_items`."""
+    gepa_batches: float = 4 / 3
+    """The examples in one of GEPA's reflections, in units of `batch_items`."""
+    mipro_batches: float = 4
+    """The examples from which MIPROv2 summarises the data."""
+    mipro_demos: int = 0
 
 
 class _InOrder:
@@ -37,13 +40,12 @@ class _InOrder:
 def gepa(course: Course, sizes: Sizes) -> None:
     from dspy.teleprompt.gepa import InstructionProposer
 
-    settings = course.game.settings
-    size = min(2 * max(1, round(sizes.minibatch_share * settings.batch_items / 2)), len(course.train))
+    size = _count(course, sizes.gepa_batches)
     items = balanced_sample(course.train, None, course.seed)
     in_turns = 2 * min(sum(item.is_fake for item in items), sum(not item.is_fake for item in items))
     dspy.GEPA(
         metric_with_feedback,
-        max_metric_calls=len(course.held_out) + settings.steps * (2 * size + len(course.held_out)),
+        max_metric_calls=len(course.held_out) + course.game.settings.steps * (2 * size + len(course.held_out)),
         reflection_lm=course.teacher(),
         reflection_minibatch_size=None,
         # Its default is a JSON adapter, which small models cannot follow.
@@ -55,25 +57,24 @@ def gepa(course: Course, sizes: Sizes) -> None:
 
 
 def mipro(course: Course, sizes: Sizes) -> None:
-    # Every other start has no demos. They multiply the price of each call, and the instructions then compound.
-    demos = _DEMOS * (course.game.round % 2 == 0)
+    size = _count(course, sizes.mipro_batches)
     dspy.MIPROv2(
         metric,
         prompt_model=course.teacher(),
-        max_bootstrapped_demos=demos,
-        max_labeled_demos=demos,
+        max_bootstrapped_demos=sizes.mipro_demos,
+        max_labeled_demos=sizes.mipro_demos,
         auto=None,
         num_candidates=_CANDIDATES,
         num_threads=1,
         seed=course.seed,
     ).compile(
         course.student,
-        trainset=_one_batch(course, marked_together=False),
+        trainset=course.examples(balanced_sample(course.train, size, course.seed), 1),
         valset=course.held_out,
         num_trials=_CANDIDATES + 2,
         minibatch=False,
         program_aware_proposer=False,  # two more calls a candidate, to describe a program of one step
-        view_data_batch_size=course.game.settings.batch_items,
+        view_data_batch_size=size,
     )
 
 
@@ -105,6 +106,10 @@ def bootstrap(course: Course, sizes: Sizes) -> None:
         num_candidate_programs=_CANDIDATES,
         num_threads=1,
     ).compile(course.student, trainset=_one_batch(course, marked_together=False), valset=course.held_out)
+
+
+def _count(course: Course, batches: float) -> int:
+    return min(2 * max(1, round(batches * course.game.settings.batch_items / 2)), len(course.train))
 
 
 def _one_batch(course: Course, *, marked_together: bool) -> list[dspy.Example]:

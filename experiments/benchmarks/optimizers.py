@@ -1,0 +1,91 @@
+"""Tokens that our optimizer needs to match the best stock one, under the simulated model.
+
+Run as: python -m salf.experiments.benchmarks.optimizers DATA [--tuning]
+With --tuning, variants of ours, GEPA and MIPROv2 are scored on splits of the training files, and no test file is read.
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from salf.experiments.comparing import findings
+from salf.experiments.comparing.config import CompareConfig
+from salf.experiments.comparing.material import read_ground
+from salf.experiments.comparing.record import CompareRecord
+from salf.experiments.comparing.report import standings_table
+from salf.experiments.comparing.run import Comparison, Contestants
+from salf.experiments.comparing.standings import score_at
+from salf.experiments.config import load_config
+from salf.experiments.reports.page import show
+from salf.models.roles import Models
+from salf.optimizers.rule_search import Tactics, search_rules
+from salf.optimizers.stock import stock_steps
+from salf.optimizers.stock.recipes import Sizes
+
+SETS = ("politifact", "gossipcop", "weibo21")
+RUN_FILE = Path(__file__).parent.parent / "compare-sim.toml"
+TUNING = {"seed": 0, "seeds": 4, "curve_points": 16}
+_OURS: list[dict[str, Any]] = [
+    {},
+    {"clear_lead": 1},
+    {"clear_lead": 2},
+    *({"clear_lead": 2} | change for change in ({"drafts": False}, {"later_lead": 1}, {"most_batches": 2})),
+    *(
+        {"clear_lead": 2, "reflections": 1} | change
+        for change in ({}, {"errors_first": True}, {"rules_alone": True}, {"clear_lead": 99, "tolerated_lag": 99})
+    ),
+]
+_GEPA = [(64, 4 / 3), (64, 8 / 3), (32, 1 / 6), (32, 2 / 3), (32, 4 / 3), (32, 8 / 3), (16, 4 / 3)]
+_MIPRO = [(64, 4, 0), (64, 1, 0), (32, 1, 0), (32, 1, 2)]
+
+
+def variants() -> Contestants:
+    sizes = [("gepa", Sizes(val, gepa_batches=batches)) for val, batches in _GEPA]
+    sizes += [("mipro", Sizes(val, mipro_batches=batches, mipro_demos=demos)) for val, batches, demos in _MIPRO]
+    ours = {f"salf {change}": partial(search_rules, tactics=Tactics(**change)) for change in _OURS}
+    return {**ours, **{f"{name} {size}": stock_steps(name, size)[0] for name, size in sizes}}
+
+
+def run_set(folder: Path, *, tuning: bool) -> CompareRecord:
+    files = {"data": str(folder / "train.jsonl.gz"), "test": str(folder / "test.jsonl")}
+    config = load_config(CompareConfig, RUN_FILE, files, needs_out=False)
+    if tuning:
+        config = config.model_copy(update={**TUNING, "test": None})
+    with Models(config.model_copy(update={"max_tokens": None})).active() as models:
+        comparison = Comparison(config, read_ground(config), models, lambda message: None)
+        return comparison.play(variants() if tuning else dict.fromkeys(config.optimizers))
+
+
+def print_targets(name: str, record: CompareRecord) -> None:
+    table = standings_table(record)
+    print(f"\n{name}: {record.test_counts}")
+    for row in (table.columns, *table.rows):
+        print(" | ".join(map(show, row)))
+    print(*filter(None, [findings.verdict(record), findings.saving(record), *findings.cautions(record)]), sep="\n")
+
+
+def print_tuning(records: list[CompareRecord]) -> None:
+    print("Mean score at a quarter, a half and all of the budget")
+    budget = records[0].config["max_tokens"]
+    for same in zip(*(record.standings for record in records), strict=True):
+        means = [fmean(score_at(one.curve, budget * share) for one in same) for share in (0.25, 0.5, 1)]
+        print(*map(show, means), same[0].optimizer, sep=" | ")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help=f"the folder that holds {', '.join(SETS)}")
+    parser.add_argument("--tuning", action="store_true")
+    args = parser.parse_args()
+    print("Simulated model: these figures are no evidence of accuracy.")
+    if args.tuning:
+        print_tuning([run_set(args.data / name, tuning=True) for name in SETS])
+    else:
+        for name in SETS:
+            print_targets(name, run_set(args.data / name, tuning=False))
+
+
+if __name__ == "__main__":
+    main()
