@@ -1,6 +1,7 @@
 """Handling of untrusted text: what is read of it, and how it stays text."""
 
 import unicodedata
+from itertools import islice
 
 import regex
 
@@ -56,13 +57,12 @@ def count_words(text: str) -> int:
 
 def excerpt(text: str, max_words: int = DEFAULT_READ_WORDS) -> str:
     """The opening of `text`: at most `max_words` words, ending with a sentence if one ends in the last third."""
-    end = 0
-    for count, word in enumerate(_WORD.finditer(text)):
-        if count == max_words:
-            stops = [stop.end() for stop in _SENTENCE_END.finditer(text, 2 * end // 3, end + 1)]
-            return text[: min(stops[-1], end) if stops else end].rstrip()
-        end = word.end()
-    return text
+    last_and_next = list(islice(_WORD.finditer(text), max_words - 1, max_words + 1))
+    if len(last_and_next) < 2:
+        return text
+    end = last_and_next[0].end()
+    stops = [stop.end() for stop in _SENTENCE_END.finditer(text, 2 * end // 3, end + 1)]
+    return text[: min(stops[-1], end) if stops else end].rstrip()
 
 
 def terms(text: str) -> list[str]:
