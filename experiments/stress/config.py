@@ -24,7 +24,10 @@ class StressConfig(RunConfig):
         "hf:ID, an MLflow model, majority, tfidf, endef, arg or arg-d",
     )
     rewrites: list[str] = Field(default=[], description="replay these files of rewrites, one round each")
-    train: str | None = Field(default=None, description="items to train the baselines on (default: half of DATA)")
+    train: str | None = Field(
+        default=None,
+        description="items that train the baselines (default: half of DATA) and set a prompted model's threshold",
+    )
     val: str | None = Field(default=None, description="items on which a neural baseline picks its best epoch")
     encoder: str | None = Field(default=None, description="the neural baselines' encoder (default: by language)")
     baselines: BaselineSettings = BaselineSettings()

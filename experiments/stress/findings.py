@@ -34,7 +34,12 @@ def cautions(record: StressRecord) -> list[str]:
         if scores.coverage < 1:
             found.append(f"{name} gave no verdict on {1 - scores.coverage:.0%} of the originals; those count as wrong.")
         elif target.name != "majority" and max(scores.called_fake, 1 - scores.called_fake) >= _ONE_LABEL:
-            found.append(f"{name} gives nearly every original the same label, so it has little to lose.")
+            mend = (
+                " --train would fit its threshold."
+                if target.kind in ("prompted", "debate") and "train" not in record.config
+                else ""
+            )
+            found.append(f"{name} gives nearly every original the same label, so it has little to lose.{mend}")
     if record.attacks and record.attacks[-1].round > 1 and len(record.distinct_attacks()) == 1:
         found.append("Tuning found no better prompt for the rewriter, so the later rounds repeat round 1.")
     rates = [rate for attack in record.attacks if attack.fidelity for rate in attack.fidelity.pass_rate.values()]

@@ -42,7 +42,7 @@ def gather_items(config: StressConfig, *, for_baselines: bool) -> StressItems:
     items, found.notices = tidy(read_items(config.data, config))
     _require_both_classes(items, 1, config.data)
     found.recorded = [_read_rewrites(file, items, config, found.notices) for file in config.rewrites]
-    if for_baselines:
+    if for_baselines or config.train:
         items = _set_training_aside(items, config, found)
     if config.is_live:
         _choose_live_items(items, config, found)

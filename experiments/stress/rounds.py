@@ -20,7 +20,7 @@ from salf.experiments.stress.measuring import (
     turned_verdicts,
 )
 from salf.experiments.stress.record import AttackResult, StressRecord, Tuning
-from salf.experiments.stress.targets import Target, train
+from salf.experiments.stress.targets import Target, fit
 from salf.models.meter import Meter
 from salf.models.parallel import parallel_map
 from salf.optimizers.attack import Attack, attack, judge_attacks, rate_similarity, rewrite_items, score_attacks
@@ -43,8 +43,7 @@ class Rounds:
 
     def play(self) -> None:
         for target in self.targets:
-            if target.judge is None:
-                train(target, self.config, self.items)
+            fit(target, self.config, self.items)
             before = self.meter.tokens
             labels_by(target, [item.text for item in self.items.reported])
             self.record.targets.append(result_on_originals(target, self.items.reported, self.meter.tokens - before))

@@ -41,7 +41,7 @@ def run_stress(config: StressConfig, tell: Callable[[str], None] = lambda messag
             tell(message)
         record = StressRecord(
             run_id=run.run_id,
-            config=config.resolved() | {"target": config.target, "tune_against": config.tune_against},
+            config=config.resolved() | config.model_dump(include={"target", "tune_against", "rewrites"}),
             simulated=run.models.simulated,
             counts=items.counts(),
             notices=list(items.notices),

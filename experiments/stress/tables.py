@@ -16,7 +16,7 @@ def short_name(record: StressRecord, name: str) -> str:
     names = [*record.config["target"], *record.config["rewrites"]]
     last = Path(name).name
     alike = Counter(Path(each).name for each in names)[last] > 1
-    return last if Path(name).is_absolute() and not alike else name
+    return last if (Path(name).is_absolute() or name in record.config["rewrites"]) and not alike else name
 
 
 def round_name(record: StressRecord, attack: AttackResult) -> str:

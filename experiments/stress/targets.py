@@ -4,17 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import dspy
 
+from salf.data.splits import balanced_sample
 from salf.errors import BudgetReached, InputError, SalfError
 from salf.experiments.stress.config import StressConfig
 from salf.experiments.stress.foreign import Judge, classifier_judge, from_probability, mlflow_judge, python_judge
 from salf.experiments.stress.items import StressItems
 from salf.models.options import DEFAULT_MODEL
 from salf.models.roles import Models
+from salf.optimizers.examiner import Examiner
 from salf.programs.baselines import NAMES as BASELINES
 from salf.programs.cascade import prompted_part
 from salf.programs.debate import DebateDetector
@@ -26,6 +29,7 @@ from salf.programs.verdicts import judge_all
 Kind = Literal["compiled", "prompted", "debate", "python", "classifier", "mlflow", "baseline"]
 
 _PYTHON = re.compile(r"(?:[\w.]+|.+\.py):[\w.]+")
+_THRESHOLD_ITEMS = 64
 _MLFLOW = ("models:/", "runs:/")
 
 
@@ -39,17 +43,28 @@ class Target:
     """A baseline has none until it is trained."""
     model: str | None = None
     """The model that it calls, if any."""
-    evidence: Evidence | None = None
+    program: dspy.Module | None = None
+    """Set if it is one of ours."""
     models: Models | None = None
     """Set if that model is not the run's own."""
     _verdicts: dict[tuple[str, bool], dspy.Prediction] = field(default_factory=dict)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """An attack tells it of each rewrite, so that none is judged with its own original as evidence."""
+        return getattr(prompted_part(self.program), "evidence", None)
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        with _naming(self.name), self.models.active() if self.models else nullcontext():
+            yield
 
     def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
         assert self.judge is not None
         # Only a model says more when it is asked for reasons.
         explained = self.model is not None and not dspy.settings.get("salf_terse")
         if new := [text for text in dict.fromkeys(texts) if (text, explained) not in self._verdicts]:
-            with _naming(self.name), self.models.active() if self.models else nullcontext():
+            with self.calling():
                 self._verdicts.update(zip([(text, explained) for text in new], self.judge(new), strict=True))
         return [self._verdicts[text, explained] for text in texts]
 
@@ -90,19 +105,24 @@ def open_target(name: str, config: StressConfig) -> Target:
         return _ours(name, "prompted", DirectDetector(config.read_words), name)
 
 
-def train(target: Target, config: StressConfig, items: StressItems) -> None:
-    from salf.programs.baselines.training import train_baseline
+def fit(target: Target, config: StressConfig, items: StressItems) -> None:
+    """Train a baseline. Given --train, also fit a prompted model's threshold: small ones favour one label heavily."""
+    if target.kind == "baseline":
+        from salf.programs.baselines.training import train_baseline
 
-    with _naming(target.name):
-        baseline = train_baseline(
-            target.name, items.train, items.val, encoder=config.encoder, seed=config.seed, settings=config.baselines
-        )
-    target.judge = lambda texts: [from_probability(p_fake) for p_fake in baseline.p_fake(texts)]
+        with target.calling():
+            baseline = train_baseline(
+                target.name, items.train, items.val, encoder=config.encoder, seed=config.seed, settings=config.baselines
+            )
+        target.judge = lambda texts: [from_probability(p_fake) for p_fake in baseline.p_fake(texts)]
+    elif target.kind in ("prompted", "debate") and config.train:
+        with target.calling():
+            fitted = Examiner().calibrated(target.program, balanced_sample(items.val, _THRESHOLD_ITEMS, config.seed))
+        target.judge = partial(judge_all, fitted)
 
 
 def _ours(name: str, kind: Kind, detector: dspy.Module, model: str | None) -> Target:
-    evidence = getattr(prompted_part(detector), "evidence", None)
-    return Target(name, kind, lambda texts: judge_all(detector, texts), model, evidence)
+    return Target(name, kind, partial(judge_all, detector), model, detector)
 
 
 def _asked_model(config: StressConfig) -> str:

@@ -17,7 +17,7 @@ from salf.experiments.study.plan import open_study
 from salf.programs.prompts import with_rules
 from support.commands import SMALL, hosted, run
 from support.news import CUES, make_items, write_items
-from support.server import ChatServer, question, reply
+from support.server import ChatServer, article, question, reply, verdict_reply
 
 ITEMS = make_items(60, signal=1)
 HOSTILE = '<img src=x onerror="window.ran=1">'
@@ -215,6 +215,18 @@ def test_a_hosted_rewriter_sees_no_label_or_reported_item_in_tuning_and_its_fail
         assert page.evaluate("window.ran") is None and HOSTILE in text
         assert "says nothing about robustness" in text and "the original has no 1, 1999" in text
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_training_items_mend_a_prompted_model_that_calls_everything_fake(home, tmp_path):
+    def biased(body):
+        return verdict_reply(0.9 if any(cue in article(body) for cue in CUES["fake"]) else 0.7)
+
+    rewrites = write_items(tmp_path / "r.jsonl", rewritten(ITEMS, lambda item: item.text))
+    train = write_items(tmp_path / "train.jsonl", make_items(40, seed=1, signal=1))
+    with ChatServer(biased) as server:
+        words = ["--target", "direct", *hosted(server), "--rewrites", rewrites, "--max-items", 6]
+        assert stress(home, tmp_path / "raw", *words).rows[0]["called_fake"] == 1
+        assert stress(home, tmp_path / "fitted", *words, "--train", train).rows[0]["macro_f1"] == 1
 
 
 def test_a_second_prompted_model_is_metered_under_the_runs_cap(home, tmp_path):
