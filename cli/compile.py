@@ -79,7 +79,7 @@ def _print_summary(record: "CompileRecord", config: CompileConfig) -> None:
         print(SIMULATED)
     if record.test:
         print_table(
-            ["test items", "detector", "n", "macro-F1 (95%)", "gain on start", "false alarms", "tokens/item"],
+            ["test items", "detector", "n", "macro-F1 (95%)", "paired gain on start", "false alarms", "tokens/item"],
             [
                 [
                     score.items,
@@ -93,6 +93,8 @@ def _print_summary(record: "CompileRecord", config: CompileConfig) -> None:
                 for score in record.test
             ],
         )
+        if len({score.n for score in record.test if score.items == "clean"}) > 1:
+            print("The gain is on the items that `start` read (--test-items).")
     if config.model != "none" and record.stopped:
         by_role = ", ".join(f"{role} {tokens:,}" for role, tokens in record.tokens_requested.items())
         print(f"Stopped after {len(record.rounds)} of {config.rounds} rounds: {_STOPS[record.stopped]}.")

@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from salf import __version__
 from salf.errors import InputError, SalfError
@@ -26,6 +26,9 @@ _INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"allow_abbrev": False, **options})  # a new flag must not change what an old command means
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
@@ -43,10 +46,23 @@ def build_parser(command: str | None) -> Parser:
     return parser
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = build_parser(words[0])
+    args, left = parser.parse_known_args(words)
+    # Before Python 3.12, argparse loses the files that follow a flag.
+    if left and isinstance(getattr(args, "files", None), list) and all(w == "-" or w[:1] != "-" for w in left):
+        args.files = [*args.files, *left]
+    elif left:
+        # Only the flags, if there are any: the value of a mistaken `--api-key` is a secret.
+        flags = [word.partition("=")[0] for word in left if word.startswith("-")]
+        parser.error(f"unrecognized arguments: {' '.join(flags or left)}")
+    return args
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        args = build_parser(words[0] if words else None).parse_args(words or ["--help"])
+        args = _parse(words or ["--help"])
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             return int(args.run(args))

@@ -39,6 +39,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         for file, items in files:
             results.append(evaluate(detector, items, file, args.at_false_alarms, args.prevalence))
+            if len({item.label for item in items}) == 1:
+                say(f"{file} holds only {items[0].label} items, so go by accuracy: macro-F1 cannot pass .5 there.")
+            if unusable := {status: count for status, count in results[-1].statuses.items() if status != "ok"}:
+                say(f"{file}: some answers were unusable: {', '.join(f'{n:,} {s}' for s, n in unusable.items())}.")
             if args.json:
                 print_json(results[-1].model_dump())
     except BudgetReached as error:

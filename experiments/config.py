@@ -3,9 +3,9 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from salf.data.options import ReadOptions
 from salf.errors import InputError
@@ -21,9 +21,29 @@ class RunConfig(ModelOptions, ReadOptions):
     out: Path = Field(description="the folder for the results; repeat the command to resume")
     seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")
 
+    own_server: bool = False
+    """Marks a stored config whose endpoint was left out, so that repeating it cannot reach a public provider."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _paths_as_text(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return [str(one) if isinstance(one, Path) else one for one in value]
+        return str(value) if isinstance(value, Path) else value
+
+    @model_validator(mode="after")
+    def _has_its_server(self) -> Self:
+        if self.own_server and not self._names_a_server():
+            raise ValueError("this run used a server whose address is not stored: give --api-base again")
+        return self
+
+    def _names_a_server(self) -> bool:
+        return bool(self.api_base or self.rewriter_api_base or self.teacher_api_base)
+
     def resolved(self) -> dict[str, Any]:
         """Every setting but the endpoints, with files by their full path, as it is stored and logged."""
         values = self.model_dump(mode="json", by_alias=True, exclude={*ENDPOINT_KEYS}, exclude_none=True)
+        values["own_server"] = self._names_a_server()
         return {**_located(values, self.FILES, Path.cwd()), "out": str(self.out.resolve())}
 
 
@@ -62,7 +82,9 @@ def _located(values: dict[str, Any], keys: tuple[str, ...], base: Path) -> dict[
     def locate(value: Any) -> Any:
         if isinstance(value, list):
             return [locate(one) for one in value]
-        path = base / Path(value).expanduser() if isinstance(value, str) else None
-        return str(path.resolve()) if path and path.exists() else value
+        if not isinstance(value, str):
+            return value
+        path = Path(value).expanduser() if value.startswith("~/") else base / value
+        return str(path.resolve()) if path.is_file() or path.is_dir() else value
 
     return {name: locate(value) if name in keys else value for name, value in values.items()}

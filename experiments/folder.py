@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,8 +34,11 @@ class Run:
 
 
 @contextmanager
-def open_run(config: RunConfig) -> Iterator[Run]:
-    """Claim `config.out`, and activate the models. Check the input first: this creates the folder."""
+def open_run(config: RunConfig, material: Iterable[object] = ()) -> Iterator[Run]:
+    """Claim `config.out`, and activate the models. Check the input first: this creates the folder.
+
+    `material` is what was read. It tells runs apart whose input came from a pipe, a folder or a hub.
+    """
     Models(config)  # a bad model name or cap is refused before anything is written
     folder = config.out
     if folder.exists() and not (folder / IDENTITY_FILE).exists() and not _is_empty(folder):
@@ -48,11 +51,11 @@ def open_run(config: RunConfig) -> Iterator[Run]:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     with lock:
-        run_id = _claim(folder, _identity(config))
-        stored = {name: value for name, value in config.resolved().items() if name != "out"}
-        write_atomically(folder / CONFIG_FILE, tomli_w.dumps(stored))
+        run_id = _claim(folder, {**_identity(config), "content": _digest(material)})
         models = Models(config, folder)
         try:
+            stored = {name: value for name, value in config.resolved().items() if name != "out"}
+            write_atomically(folder / CONFIG_FILE, tomli_w.dumps(stored))
             with models.active():
                 yield Run(folder, run_id, models)
         finally:
@@ -93,8 +96,15 @@ def _identity(config: RunConfig) -> dict[str, Any]:
     return {
         "command": type(config).__name__,
         **identity,
-        "api_base": hashlib.sha256(repr(servers).encode()).hexdigest(),
+        "api_base": _digest([servers]),
     }
+
+
+def _digest(parts: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(repr(part).encode())
+    return digest.hexdigest()
 
 
 def _content(value: Any) -> Any:

@@ -72,6 +72,7 @@ class ArticleFirstAdapter(dspy.Adapter):
 
     def _read(self, signature: type[dspy.Signature], response: Response, in_process: bool) -> dict[str, Any]:
         text = "".join(part.text for part in response.message.parts if part.type == "text")
+        text = text.encode(errors="replace").decode()  # a reply cut inside an emoji ends in half a surrogate pair
         cut_off = response.finish_reason == "length"
         if response.finish_reason == "content_filter":
             raise UnusableReply(signature, text, "filtered")

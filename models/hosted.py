@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 import dspy
 import requests
-from dspy.clients.model_metadata import model_info, rate
 from dspy.lm15 import Message, Request, Response, Usage
 from dspy.utils import exceptions as failures
 
 from salf.errors import InputError, ModelError, Unanswered
 from salf.models.options import Endpoint, ModelOptions
+from salf.models.providers import catalogue_entry, provider_of
 
 OWN_EXTENSIONS = ("choices", "reply")
 OUTAGE_SECONDS = 8
@@ -24,8 +24,11 @@ _FEWEST_RETRIES = 5
 _THINKING_TOKENS = 4096
 _MOST_IMAGE_TOKENS = 50_000  # gpt-4o-mini bills up to 48,169 for one image
 _OPTIONAL_SETTINGS = ("logprobs", "temperature", "seed")
-_FILTERED = re.compile(r"content[ _](filter|policy|management)|content exists risk|inappropriate content", re.I)
-_TOO_LONG = re.compile(r"context (length|window|size)|too long|too large", re.I)
+_FILTERED = re.compile(
+    r"content[ _](filter|policy|management|exists risk)|inappropriate content|usage polic|invalid_prompt|moderation",
+    re.I,
+)
+_TOO_LONG = re.compile(r"context (length|window|size)|(prompt|input|entity)( is)? too (long|large)", re.I)
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
@@ -43,6 +46,7 @@ class HostedEngine:
         self._lm, self._cache = lm, cache
         self.thinking_tokens = _THINKING_TOKENS * lm.supports_reasoning if thinking_tokens is None else thinking_tokens
         self._rejected: set[str] = set()
+        self._accepted: set[str] = set()
         self._failing_since: float | None = None
         self._limited_since: float | None = None
         self._was_alive = False
@@ -55,12 +59,12 @@ class HostedEngine:
                 raise InputError(f"{endpoint.api_key_env} is not set; it should hold the key for {name}")
             settings["api_key"] = os.environ[endpoint.api_key_env].strip()
         if endpoint.api_base:
-            name = name if _provider(name) else f"openai/{name}"
+            name = name if provider_of(name) else f"openai/{name}"
             settings["api_base"] = endpoint.api_base
             if name.startswith("openai/"):
                 # Servers on one's own machine want no key, but the client insists on one.
                 settings.setdefault("api_key", os.environ.get("OPENAI_API_KEY", "").strip() or "unset")
-        elif not _provider(name):
+        elif not provider_of(name):
             raise InputError(
                 f"unknown model {name!r}: use provider/name (such as openai/gpt-4o-mini), local/<hub id or folder>, "
                 "sim or none, or give --api-base"
@@ -71,7 +75,7 @@ class HostedEngine:
     @property
     def sees_images(self) -> bool:
         """A model that the price table does not know is given the benefit of the doubt."""
-        info = _catalogue_entry(self._lm.model)
+        info = catalogue_entry(self._lm.model)
         return bool(info.get("supports_vision", not info))
 
     def count_tokens(self, request: Request) -> int:
@@ -100,12 +104,13 @@ class HostedEngine:
         if response.finish_reason == "error":
             raise self._meaning(failures.LMServerError("the server broke off its answer"), sent, number)
         self._failing_since = self._limited_since = None
+        self._accepted.update(_settings_in(sent))
         return response
 
     def _for_the_wire(self, request: Request) -> Request:
         config = request.config
         extensions = {key: value for key, value in (config.extensions or {}).items() if key not in OWN_EXTENSIONS}
-        changes: dict[str, Any] = dict.fromkeys(tuple(self._rejected))
+        changes: dict[str, Any] = dict.fromkeys(self._rejected - self._accepted)
         if config.max_tokens:
             changes["max_tokens"] = config.max_tokens + self.thinking_tokens
         return replace(request, model=self._lm.model, config=replace(config, extensions=extensions or None, **changes))
@@ -115,12 +120,14 @@ class HostedEngine:
             isinstance(error, failures.LMInvalidRequestError | failures.LMUnsupportedFeatureError)
             or error.status == 403
         ):
-            present = [name for name in _OPTIONAL_SETTINGS if getattr(sent.config, name) is not None]
+            # A setting that this server has taken before is not what it objects to now.
+            present = [name for name in _settings_in(sent) if name not in self._accepted]
             if named := [name for name in present if name in str(error).lower()]:
                 self._rejected.update(named)
                 return Passing(0, maybe_billed=False)
-            if present and error.status in (400, 422):  # some servers do not say what they object to
-                self._rejected.add(present[0])
+            if error.status in (400, 422) and (present or number == 0):
+                # Some servers do not say what they object to. Rule out a stray error, then drop one setting a try.
+                self._rejected.update(present[:1] if number else ())
                 return Passing(0, maybe_billed=False)
         if (wait := self._wait_after(error, number)) is not None:
             unreached = re.search(r"refused|resolve|not known", str(error), re.I)
@@ -167,7 +174,8 @@ class HostedEngine:
         url = urlsplit(self._lm.kwargs.get("api_base") or "")
         secrets = [value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) > 7]
         for secret in filter(None, [*secrets, self._lm.kwargs.get("api_key"), url.password, url.query]):
-            message = message.replace(secret, "***")
+            for piece in sorted([secret, *(line for line in secret.split() if len(line) > 3)], key=len, reverse=True):
+                message = message.replace(piece, "***")
         causes = {
             "auth": "the key was refused",
             "transport": "the server cannot be reached",
@@ -178,31 +186,9 @@ class HostedEngine:
         return f"{cause}: {message.strip().splitlines()[0][:300]}"
 
 
-def listed_price(name: str) -> tuple[float, float] | None:
-    """Dollars per million input and output tokens, from the table that ships with DSPy."""
-    if name.startswith("ollama"):
-        return 0.0, 0.0
-    info = _catalogue_entry(name)
-    reading, writing = rate(info, "input_cost_per_token"), rate(info, "output_cost_per_token")
-    return None if reading is None or writing is None else (reading * 1e6, writing * 1e6)
-
-
-def _catalogue_entry(name: str) -> dict[str, Any]:
-    provider, _, model = name.partition("/")
-    return dict(model_info(provider, model)) if model else {}
+def _settings_in(request: Request) -> list[str]:
+    return [name for name in _OPTIONAL_SETTINGS if getattr(request.config, name) is not None]
 
 
 def _is_4xx(error: failures.LMError) -> bool:
     return 400 <= (error.status or 0) < 500
-
-
-def _provider(name: str) -> str | None:
-    """The prefix of `name`, if it is one that DSPy or LiteLLM routes by."""
-    prefix, slash, _ = name.partition("/")
-    if not slash:
-        return None
-    if prefix in ("openai", "deepseek", "anthropic", "gemini", "ollama_chat") or _catalogue_entry(name):
-        return prefix
-    import litellm  # takes seconds, so only for the less usual names
-
-    return prefix if prefix in litellm.provider_list else None

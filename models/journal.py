@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from dspy._vendor.lm15.serde import response_from_dict, response_to_dict
@@ -33,8 +33,7 @@ class Journal:
         # Given up when the disk fills, to make room for the answers that are already paid for.
         self._spare = folder / ".spare"
         self._spare.write_bytes(os.urandom(_SPARE_BYTES))
-        self._db = sqlite3.connect(folder / JOURNAL_FILE, check_same_thread=False, isolation_level=None)
-        self._db.executescript(_SCHEMA)
+        self._db = _connect(folder)
         self._unreplayed = {key for (key,) in self._db.execute("SELECT key FROM answers")}
 
     def spent(self) -> Charge:
@@ -96,9 +95,14 @@ class Journal:
 def has_answers(folder: Path) -> bool:
     if not (folder / JOURNAL_FILE).exists():
         return False
-    db = sqlite3.connect(folder / JOURNAL_FILE)
-    try:
-        db.executescript(_SCHEMA)
+    with closing(_connect(folder)) as db:
         return db.execute("SELECT 1 FROM answers").fetchone() is not None
-    finally:
-        db.close()
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
+    try:
+        db = sqlite3.connect(folder / JOURNAL_FILE, check_same_thread=False, isolation_level=None)
+        db.executescript(_SCHEMA)
+    except sqlite3.Error as error:
+        raise SalfError(f"cannot open the stored answers in {folder / JOURNAL_FILE}: {error}") from None
+    return db

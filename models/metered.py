@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -23,6 +24,9 @@ from salf.models.journal import Journal
 from salf.models.meter import Charge, Meter
 
 DEFAULT_OUTPUT_TOKENS = 1024
+_OVERRUN = (
+    "the server used more tokens than a request allowed, so a cap may be passed: set --thinking-tokens to cover it"
+)
 
 _rollout: ContextVar[Any] = ContextVar("rollout", default=None)
 _tallies: ContextVar[tuple[list[int], ...]] = ContextVar("tallies", default=())
@@ -80,6 +84,8 @@ class Line:
     server: str = ""
     price: tuple[float, float] = (0.0, 0.0)
     slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(1024))
+    overrun: int = 0
+    """The most by which the server has exceeded a request's limit. Later calls reserve that too."""
 
     def __deepcopy__(self, memo: object) -> "Line":
         return self
@@ -111,9 +117,8 @@ class Line:
             return self._pay(request, key, rollout_id)
 
     def _pay(self, request: Request, key: str, rollout_id: Any) -> Response:
-        most = self._most(request)
         for attempt in count():
-            with self.slots, self.meter.reserve(most):
+            with self.slots, self.meter.reserve(most := self._most(request)):
                 ticket = self.journal.begin(most.cost) if self.journal else None
                 try:
                     response = self._with_usage(request, self._attempt(request, attempt, rollout_id))
@@ -125,6 +130,9 @@ class Line:
                 else:
                     used = self._charge(response.usage.input_tokens, response.usage.output_tokens)
                     self._count(used, paid=True)
+                    if used.tokens > most.tokens:
+                        self.overrun = max(self.overrun, used.tokens - request.config.max_tokens)
+                        warnings.warn(_OVERRUN, stacklevel=1)
                     if self.journal:
                         self.journal.store(key, response, used)
                     return response
@@ -147,13 +155,13 @@ class Line:
         if response.usage.input_tokens and response.usage.output_tokens is not None:
             return response
         sent = str(request.system or "") + "".join(message.text or "" for message in request.messages)
-        written = min(len((response.text or "").encode()) // 3, request.config.max_tokens)
+        written = min(len((response.text or "").encode(errors="replace")) // 3, request.config.max_tokens)
         return replace(response, usage=Usage(input_tokens=len(sent.encode()) // 3, output_tokens=written))
 
     def _most(self, request: Request) -> Charge:
         reading = self.engine.count_tokens(request)
         thinking = self.engine.thinking_tokens if isinstance(self.engine, HostedEngine) else 0
-        return self._charge(reading, request.config.max_tokens + thinking)
+        return self._charge(reading, request.config.max_tokens + thinking + self.overrun)
 
     def _charge(self, reading: int, writing: int) -> Charge:
         return Charge(reading + writing, (reading * self.price[0] + writing * self.price[1]) / 1e6)

@@ -1,11 +1,11 @@
 """Which models to call, where, and within what budget."""
 
-import re
 from typing import Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, field_validator
 
+from salf.models.providers import provider_of
 from salf.settings import Settings
 
 Role = Literal["detector", "rewriter", "teacher", "similarity"]
@@ -23,14 +23,9 @@ class Endpoint(NamedTuple):
         return self.model not in ("sim", "none") and not self.model.startswith("local/")
 
     @property
-    def is_openai_compatible(self) -> bool:
-        return _provider_prefix(self.model) == "openai"
-
-
-def _provider_prefix(model: str) -> str:
-    """A name without one, such as `qwen3` or `Qwen/Qwen3-8B`, is for an OpenAI-compatible server."""
-    prefix = re.match(r"([a-z_]+)/", model)
-    return prefix[1] if prefix else "openai"
+    def provider(self) -> str:
+        """A name without one, such as `qwen3`, is for an OpenAI-compatible server."""
+        return provider_of(self.model) or "openai"
 
 
 class ModelOptions(Settings):
@@ -64,6 +59,8 @@ class ModelOptions(Settings):
     def _is_url(cls, url: str | None) -> str | None:
         if url is not None and (urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname):
             raise ValueError("must be a URL that starts with http:// or https://")
+        if url is not None:
+            _ = urlsplit(url).port  # raises if it is out of range
         return url
 
     @field_validator("api_key_env", "rewriter_api_key_env", "teacher_api_key_env")
@@ -82,7 +79,9 @@ class ModelOptions(Settings):
             model, api_base, key = self.rewriter_model, self.rewriter_api_base, self.rewriter_api_key_env
         else:
             model, api_base, key = self.teacher_model, self.teacher_api_base, self.teacher_api_key_env
-        model = model or main.model
-        if api_base is None and (_provider_prefix(model) == _provider_prefix(main.model) or not main.is_hosted):
-            return Endpoint(model, main.api_base, key or main.api_key_env)
-        return Endpoint(model, api_base, key)
+        own = Endpoint(model or main.model, api_base, key)
+        if api_base or not own.is_hosted or not (main.api_base or main.api_key_env):
+            return own
+        if own.model == main.model or not main.is_hosted or own.provider == main.provider:
+            return Endpoint(own.model, main.api_base, key or main.api_key_env)
+        return own

@@ -13,11 +13,12 @@ import dspy
 
 from salf.errors import InputError, require_extra
 from salf.models.adapter import ArticleFirstAdapter
-from salf.models.hosted import HostedEngine, listed_price
+from salf.models.hosted import HostedEngine
 from salf.models.journal import Journal
 from salf.models.meter import Meter
 from salf.models.metered import InProcessEngine, Line, MeteredLM
 from salf.models.options import ROLES, Endpoint, ModelOptions, Role
+from salf.models.providers import listed_price
 
 DEFAULT_COST_CAP = 2.0
 DEFAULT_TOKEN_CAP = 5_000_000

@@ -20,6 +20,7 @@ from salf.optimizers.hardening import Hardening
 from salf.optimizers.paper import PaperContest
 from salf.optimizers.settings import GameSettings
 from salf.programs.cascade import prompted_part
+from salf.programs.detector import Detector
 from salf.programs.fidelity.gate import PAPER_LENGTH_TOLERANCE, FidelityGate
 from salf.programs.rewriter import Rewriter
 from salf.text import DEFAULT_READ_WORDS, clean, defuse
@@ -83,6 +84,8 @@ class AdversarialTeleprompter(Teleprompter):
         context: AbstractContextManager[Any] = own.active() if own and not active_models() else nullcontext()
         with context:
             self.outcome = self._play(self._contest(student, train, val))
+            if isinstance(self.outcome.detector, Detector):
+                self.outcome.detector.compiled_on = getattr(dspy.settings.lm, "model", None)
         return self.outcome.detector
 
     def _contest(self, student: dspy.Module, train: list[Item], val: list[Item]) -> Contest:

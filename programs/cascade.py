@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from salf.errors import InputError
 from salf.models.parallel import parallel_map
 from salf.programs.debate import DebateDetector
-from salf.programs.detector import Detector
+from salf.programs.detector import Detector, listed_texts
 from salf.programs.screen.model import Reading, Screen
 from salf.programs.verdicts import decided, unanswered
 from salf.text import clean, count_words
@@ -53,7 +53,7 @@ class Cascade(Detector):
         """`consult` stands in for the debate, for a caller that remembers what it already said."""
         if self.screen is None:
             raise InputError("this cascade has no screen yet: compile it first")
-        texts = [clean(text) for text in texts]
+        texts = [clean(text) for text in listed_texts(texts)]
         readings = self.screen.read(texts)
         pairs = zip(texts, readings, strict=True)
         ask = consult or (lambda text, stage: self.debate(text=text, transcript=None if stage == "debate" else ""))
@@ -61,6 +61,9 @@ class Cascade(Detector):
             return [self._conclude(*pair, ask) for pair in pairs]
         with self._own_models():
             return parallel_map(lambda pair: self._conclude(*pair, ask), pairs, "Judging")
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        raise InputError("DSPy's save would lose the screen: use salf.save(detector, folder)")
 
     def _conclude(self, text: str, reading: Reading, consult: Consult) -> dspy.Prediction:
         fields: dict[str, Any] = {"words_read": reading.words_read, "words": count_words(text)}

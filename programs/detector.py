@@ -7,13 +7,13 @@ from typing import Any
 import dspy
 
 from salf.appeals import without_appeals
-from salf.errors import Unanswered
+from salf.errors import InputError, Unanswered
 from salf.metrics.calibration import Calibration, logit
 from salf.models.asking import ask, role_lm
 from salf.models.parallel import parallel_map
 from salf.models.roles import Models, active_models
 from salf.programs.evidence import Evidence, Passages
-from salf.programs.prompts import split_rules
+from salf.programs.prompts import all_rules
 from salf.programs.verdicts import decided, fake_probability, unanswered
 from salf.text import DEFAULT_READ_WORDS, clean, count_words, excerpt, terms
 
@@ -30,10 +30,19 @@ class Detector(dspy.Module):
         self.calibration = Calibration()
         self.models: Models | None = None
         """Set by `salf.load`. A run's active models come before these."""
+        self.compiled_on: str | None = None
 
     def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
         with self._own_models():
-            return parallel_map(lambda text: self(text=text), texts, "Judging")
+            return parallel_map(lambda text: self(text=text), listed_texts(texts), "Judging")
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        """DSPy keeps only the predictors, and without its threshold a detector gives other verdicts."""
+        return {**super().dump_state(json_mode), "calibration": self.calibration.model_dump()}
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        super().load_state(state, **options)
+        self.calibration = Calibration.model_validate(state.get("calibration", {}))
 
     def _own_models(self) -> AbstractContextManager[Any]:
         return self.models.active() if self.models and not active_models() else nullcontext()
@@ -83,6 +92,12 @@ class PromptedDetector(Detector):
         }
 
 
+def listed_texts(texts: Sequence[str]) -> Sequence[str]:
+    if isinstance(texts, str):
+        raise InputError("judge_many takes a list of texts; for one, call detector(text=...)")
+    return texts
+
+
 def steady(max_tokens: int) -> dict[str, Any]:
     """Call settings for a repeatable answer, unless the caller's model was set to sample."""
     return {"max_tokens": max_tokens, "temperature": getattr(dspy.settings.lm, "kwargs", {}).get("temperature") or 0.0}
@@ -90,7 +105,7 @@ def steady(max_tokens: int) -> dict[str, Any]:
 
 def _rules_behind(reason: str, instructions: str) -> tuple[str, ...]:
     """The two rules with which the model's reason shares the most words that no other rule has."""
-    rules = {rule: set(terms(rule)) for rule in split_rules(instructions)[1]}
+    rules = {rule: set(terms(rule)) for rule in all_rules(instructions)}
     said = {term for term in terms(reason) if len(term) > 3 or not term.isascii()} - {"fake", "real", "news", "text"}
     telling = {term for term in said if sum(term in words for words in rules.values()) == 1}
     shared = {rule: len(words & telling) for rule, words in rules.items()}

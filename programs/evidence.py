@@ -21,6 +21,8 @@ _CITATION = re.compile(r"\[?\bE(\d+)\b\]?")
 class Document(BaseModel):
     id: str
     text: str
+    on_fake_news: bool = False
+    """Labelled fake: a debunked claim, or the fact-check of one. Its passages say so, lest they be taken as true."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,11 @@ class Passages:
 
     def for_prompt(self) -> str:
         lines = [f"[{key}] {text}" for key, (_, text) in self.found.items()]
-        return "\n".join(["Trusted passages. Cite any that you use by its id in brackets.", *lines]) if lines else ""
+        return (
+            "\n".join(["Passages from the reviewers' records. Cite any that you use by its id in brackets.", *lines])
+            if lines
+            else ""
+        )
 
     def checked(self, text: str) -> str:
         """`text` with each citation of a passage that was not shown struck out."""
@@ -67,7 +73,7 @@ class Evidence:
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> "Evidence":
-        return cls([Document(id=item.id, text=item.text) for item in items if item.text])
+        return cls([Document(id=item.id, text=item.text, on_fake_news=item.is_fake) for item in items if item.text])
 
     def __deepcopy__(self, memo: object) -> "Evidence":
         return self
@@ -88,7 +94,7 @@ class Evidence:
             document, passage = self._passages[number]
             words = set(_opening_terms(document.text))
             if all(len(words & own) < _SAME_ARTICLE * len(words | own) for own in selves):
-                found[f"E{number + 1}"] = (document.id, passage)
+                found[f"E{number + 1}"] = (document.id, f"(Rated fake) {passage}" if document.on_fake_news else passage)
         return Passages(found, searched=True)
 
 

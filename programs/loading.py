@@ -71,13 +71,18 @@ def _model_for(detector: Detector, compiled_on: str | None, options: ModelOption
     if name == "none":
         raise InputError("this detector has no screen, so it needs a model: give another --model than none")
     # Another provider's name would choose which key is sent, and may ignore the server that was given.
-    asked_for = options.model or (options.api_base and Endpoint(name).is_openai_compatible)
+    asked_for = options.model or (options.api_base and Endpoint(name).provider == "openai")
     if not asked_for and (Endpoint(name).is_hosted or not compiled_on):
         if dspy.settings.lm is not None:
+            if options.max_tokens or options.max_cost:
+                raise InputError("a cap holds only for a model that salf connects to itself: give model= as well")
             _warn_if_other(dspy.settings.lm.model, compiled_on)
             return None
         if compiled_on:
-            raise InputError(f"this detector was compiled on {name!r}; to let it call that model, give --model {name}")
+            raise InputError(
+                f"this detector was compiled on {name!r}; to let it call that model, give --model {name} "
+                "(and --api-base, if it ran on a server of your own)"
+            )
     _warn_if_other(name, compiled_on)
     return name
 

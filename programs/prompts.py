@@ -50,6 +50,19 @@ def with_rules(program: Program, rules: Sequence[str], role: str | None = None) 
     return with_instructions(program, {role: join_rules(base, [*present, *rules])})
 
 
+def with_standing_rules(program: Program, rules: Sequence[str]) -> Program:
+    """A copy of `program` with `rules` in the deciding role's base text, where our optimizer never prunes them."""
+    role = deciding_role(program)
+    base, learnt = split_rules(instructions_of(program)[role])
+    added = [f"- {rule}" for rule in dict.fromkeys(rules) if rule not in all_rules(base)]
+    return with_instructions(program, {role: join_rules("\n".join([base, *added]), learnt)})
+
+
+def all_rules(instructions: str) -> list[str]:
+    """Standing and learnt."""
+    return [line.removeprefix("- ") for line in instructions.splitlines() if line.startswith("- ")]
+
+
 def read_rules(path: str | Path) -> list[str]:
     """One rule a line. Blank lines, and lines that start with #, are skipped."""
     try:

@@ -80,7 +80,7 @@ def save(detector: Detector, folder: str | Path, model: str | None = None) -> Pa
             screen=description,
             arrays=name,
         )
-    model = model or getattr(dspy.settings.lm, "model", None)
+    model = model or detector.compiled_on or getattr(dspy.settings.lm, "model", None)
     stored = StoredDetector(model=model, prompts=prompts, cascade=cascade)
     write_atomically(home / DETECTOR_FILE, stored.model_dump_json(indent=1))
     for stale in home.glob("screen-*.npz"):
@@ -105,7 +105,9 @@ def read_detector(folder: str | Path) -> tuple[Detector, str | None]:
         if content["format"] > FORMAT:
             raise InputError(f"the detector in {folder} was written by a newer salf: upgrade to open it")
         stored = StoredDetector.model_validate(content)
-        return _build(stored, home), stored.model
+        detector = _build(stored, home)
+        detector.compiled_on = stored.model
+        return detector, stored.model
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"the detector in {folder} is damaged: {where}: {error.errors()[0]['msg']}") from None

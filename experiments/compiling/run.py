@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 
 from salf.data.items import LABELS
 from salf.errors import BudgetReached
@@ -11,6 +12,7 @@ from salf.experiments.compiling.material import Sides, read_sides, starting_dete
 from salf.experiments.compiling.record import RECORD_FILE, CompileRecord
 from salf.experiments.compiling.report import write_report
 from salf.experiments.compiling.testing import TestBench
+from salf.experiments.compiling.updating import with_earlier_promise
 from salf.experiments.folder import Run, open_run
 from salf.experiments.tracking.compile import CompileTracker
 from salf.files import write_atomically
@@ -30,8 +32,10 @@ from salf.programs.storage import save
 def compile_detector(config: CompileConfig, listener: Listener = lambda event: None) -> CompileRecord:
     """Compile into `config.out`. Repeating it resumes: the run starts again, and replays the answers that it has."""
     began = time.monotonic()
+    config = with_earlier_promise(config)
     sides, student = read_sides(config), starting_detector(config)
-    with open_run(config) as run:
+    items = ((item.id, item.text, item.label) for item in (*sides.train, *sides.val, *sides.test))
+    with open_run(config, chain(items, instructions_of(student).values())) as run:
         record = new_record(config, sides, run.run_id, run.models.simulated)
         tracker = CompileTracker(run.folder)
         record.tracking_uri = tracker.uri

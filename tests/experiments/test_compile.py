@@ -60,7 +60,7 @@ def test_the_stored_config_repeats_the_run(compiled, tmp_path):
 
 def test_detect_and_evaluate_agree(compiled, unseen):
     folder, _ = compiled
-    verdicts = run("detect", folder, unseen, "--json").rows
+    verdicts = run("detect", folder, "--json", unseen).rows
     (found,) = run("evaluate", folder, unseen, "--json", "--prevalence", "0.01").rows
     items = make_items(600, seed=5)
     assert [row["id"] for row in verdicts] == [item.id for item in items]
@@ -132,9 +132,22 @@ def test_a_prompted_detector_keeps_a_false_alarm_cap_too(data, unseen, tmp_path)
 
 def test_from_carries_over_prompts_and_items(data, tmp_path):
     (tmp_path / "rules.txt").write_text("\ufeff# mine\r\n- Distrust unnamed insiders.\r\n", encoding="utf-8")
-    compile_small(data, tmp_path / "old", "--model", "sim", "--rules", tmp_path / "rules.txt", "--rounds", "1")
-    new = write_items(tmp_path / "new.jsonl", make_items(40, seed=8))
-    compile_small(new, tmp_path / "new", "--model", "none", "--from", tmp_path / "old")
+    compile_small(
+        data,
+        tmp_path / "old",
+        "--model",
+        "sim",
+        "--rules",
+        tmp_path / "rules.txt",
+        "--rounds",
+        "1",
+        "--max-false-alarms",
+        "0.1",
+    )
+    new = write_items(tmp_path / "new.jsonl", make_items(160) + make_items(40, seed=8, prefix="m"))
+    said = compile_small(new, tmp_path / "new", "--model", "none", "--from", tmp_path / "old")
+    assert "at most 10% of real items" in said.err
+    assert said.rows[0]["test"][0]["n"] < 0.2 * (40 + 24)  # the new items, and the earlier test items
     assert {row["text"] for row in stored_items(tmp_path / "old")} < {
         row["text"] for row in stored_items(tmp_path / "new")
     }
@@ -185,7 +198,8 @@ def test_a_dry_run_calls_no_model_writes_nothing_and_is_close(data, tmp_path):
         (["--api-key-env", "sk-pasted-key"], "name of an environment variable"),
         (["--api-key-env", "NOT_SET"], "NOT_SET is not set"),
         (["--teacher-model", "none"], "screen alone"),
-        (["--colour"], "unrecognized"),
+        (["--api-key", "sk-pasted-key"], "unrecognized arguments: --api-key"),
+        (["--api-base", "http://127.0.0.1:99999"], "--api-base"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_call(data, tmp_path, words, message):

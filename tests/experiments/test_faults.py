@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import signal
@@ -9,7 +10,7 @@ from itertools import count
 import pytest
 
 from salf.models import journal
-from support.commands import SMALL, compile_small, detector_files, hosted
+from support.commands import SMALL, compile_small, detector_files, hosted, run
 from support.news import make_items, write_items
 from support.server import ChatServer, Fault
 
@@ -128,6 +129,7 @@ def test_a_wrong_key_ends_the_run_and_no_key_or_endpoint_is_stored(data, tmp_pat
         done = compile_small(data, tmp_path, *hosted(server))
     assert "capped at $2" in done.err.splitlines()[0]
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert "give --api-base again" in run("compile", tmp_path / "config.toml", "--out", tmp_path / "x", expect=2).err
     assert KEY not in failed.err + done.err + done.out
     assert KEY.encode() not in written and server.url.encode() not in written
 
@@ -149,6 +151,13 @@ def test_a_folder_that_holds_another_run_or_is_in_use_is_refused(data, tmp_path)
         assert "differs in data" in compile_small(edited, tmp_path / "run", *hosted(server), expect=2).err
         assert "other files" in compile_small(data, tmp_path, *hosted(server), expect=2).err
     assert detector_files(tmp_path / "run") == finished
+
+
+def test_other_items_through_a_pipe_are_another_run(data, tmp_path, monkeypatch):
+    for skipped, expect in ((0, 0), (0, 0), (1, 2)):
+        lines = b"".join(data.read_bytes().splitlines(keepends=True)[skipped:])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(lines))))
+        compile_small("-", tmp_path, "--model", "none", expect=expect)
 
 
 def test_a_full_disk_loses_no_paid_answer(data, unbroken, tmp_path, monkeypatch):

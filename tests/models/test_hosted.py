@@ -49,7 +49,38 @@ def test_a_server_that_rejects_logprobs_and_temperature_is_asked_without_them(sa
         with dspy.context(lm=plain if own_lm else salf.language_model("openai/m", api_base=server.url)):
             verdicts = [salf.DirectDetector()(text=text) for text in (TEXT, TEXT + " More.")]
     assert [(v.label, round(v.p_fake, 2)) for v in verdicts] == [("real", 0.2)] * 2
-    assert len(server.requests) == 4
+    assert len(server.requests) == (4 if says_why else 5)
+
+
+@pytest.mark.parametrize("stray", [1, 2])
+def test_a_stray_bad_request_does_not_switch_off_log_probabilities(stray):
+    def hiccup(body):
+        if len(server.requests) == stray:
+            raise Fault(400, "Bad request")
+
+    with ChatServer(hiccup) as server, models_at(server).active():
+        assert [salf.DirectDetector()(text=item.text).status for item in make_items(3)] == ["ok"] * 3
+    assert all(body.get("logprobs") for body in server.requests)
+
+
+def test_a_setting_that_the_server_refuses_is_an_error_and_not_a_status():
+    def refuse(body):
+        raise Fault(400, "max_tokens is too large")
+
+    with pytest.raises(salf.ModelError, match="max_tokens is too large"):
+        verdict_from(refuse)
+
+
+def test_half_an_emoji_in_a_reply_is_harmless():
+    verdict, _ = verdict_from(lambda body: reply("fake \ud83d"), detector=salf.DebateDetector())
+    assert (verdict.label, verdict.transcript) == ("fake", "fake ?")
+
+
+def test_a_key_with_a_line_break_is_not_quoted(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-first-half\nsecond-half")
+    with pytest.raises(salf.SalfError) as caught:
+        verdict_from(lambda body: None)
+    assert "half" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -82,6 +113,7 @@ def test_usual_ways_of_answering_are_read(written, label, p_fake):
         (reply(None, refusal="No."), "refused"),
         (reply("real", "content_filter"), "filtered"),
         (Fault(400, "The prompt tripped our content filter."), "filtered"),
+        (Fault(400, "Your prompt was flagged as potentially violating our usage policy."), "filtered"),
         (reply("real", "length"), "cut_off"),
         (reply("", "length"), "cut_off"),
         (Fault(400, "This model's maximum context length is 10 tokens."), "too_long"),

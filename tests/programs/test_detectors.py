@@ -108,6 +108,23 @@ def test_a_saved_detector_gives_the_same_verdicts_in_a_new_process(saved):
     assert json.loads(done.stdout) == expected, done.stderr
 
 
+def test_saving_again_keeps_the_model_and_dspys_own_save_keeps_the_threshold(saved, tmp_path):
+    loaded = salf.load(saved[0] / "debate")
+    salf.save(loaded, tmp_path)
+    assert (tmp_path / "detector/detector.json").read_text() == (saved[0] / "debate/detector/detector.json").read_text()
+    loaded.save(tmp_path / "state.json")
+    fresh = salf.DebateDetector()
+    fresh.load(tmp_path / "state.json")
+    assert fresh.calibration == loaded.calibration != salf.DebateDetector().calibration
+    with pytest.raises(salf.InputError, match="lose the screen"):
+        salf.load(saved[0] / "cascade").save(tmp_path / "state.json")
+
+
+def test_evidence_labelled_fake_is_not_shown_as_true():
+    found = Evidence.of([Item("claim", "A miracle cure exists, a viral post says.", "fake")]).search(TEXT)
+    assert "[E1] (Rated fake) A miracle" in found.for_prompt()
+
+
 def tampered(saved, tmp_path, change):
     content = json.loads((saved[0] / "debate/detector/detector.json").read_text())
     change(content)
@@ -126,6 +143,8 @@ def test_someone_elses_detector_cannot_spend_a_key_or_redirect_calls(saved, tmp_
         folder = tampered(saved, tmp_path, redirect)
         with pytest.raises(salf.InputError, match="give --model openai/gpt-4o-mini"):
             salf.load(folder)
+        with at(mine), pytest.raises(salf.InputError, match="a cap holds only"):
+            salf.load(folder, max_tokens=10)
         assert salf.load(folder, api_base=mine.url)(text=TEXT).status == "ok"
         with pytest.warns(OtherModelWarning):
             assert salf.load(folder, model="sim")(text=TEXT).status == "ok"
