@@ -10,21 +10,25 @@ from salf.models.hosted import HostedEngine
 from salf.models.metered import InProcessEngine
 from salf.models.roles import Models
 from salf.models.sim.engine import TOKENS_PER_WORD, SimEngine
+from salf.models.sim.prompt import SimPrompt, chance
 
 # The share of its room that a real model fills with free text. The simulated one is much briefer.
 _FILLED = {"transcript": 0.85, "argument": 0.85, "weaknesses": 0.7, "changes": 0.7}
+# The share of SmolLM2-360M's rewrites that passed the gate. A failed one is never debated.
+_SMALL_MODELS_PASS = 0.3
 _FILLER = " and so on"
 _HOSTED_SECONDS_PER_CALL = 0.6
 _HOSTED_TOKENS_WRITTEN_PER_SECOND = 60
 _HOSTED_SLOTS_BUSY = 0.5
-# For a billion parameters on two processor cores, writing in batches.
-_LOCAL_SECONDS_PER_TOKEN = {"read": 0.011, "written": 0.05}
+# For a billion parameters on two processor cores, writing in batches, with most of each prompt in the prefix cache.
+_LOCAL_SECONDS_PER_TOKEN = {"read": 0.005, "written": 0.03}
 
 
 class StandIn:
     sees_images = True
 
-    def __init__(self, real: InProcessEngine | HostedEngine) -> None:
+    def __init__(self, real: InProcessEngine | HostedEngine, name: str) -> None:
+        self._is_small = name.startswith("local/") and _billions(name) < 2
         self._sim = SimEngine()
         self._is_real = not isinstance(real, SimEngine)
         self._counter = self._sim if isinstance(real, HostedEngine) else real
@@ -39,6 +43,8 @@ class StandIn:
         field = next(iter((request.config.extensions or {}).get("reply", {})), "")
         if self._is_real and (missing := int(_FILLED.get(field, 0) * request.config.max_tokens) - written) > 0:
             text, written = text + _FILLER * int(missing / TOKENS_PER_WORD / 3), written + missing
+        if self._is_small and field == "rewrite" and chance(text) > _SMALL_MODELS_PASS:
+            text = SimPrompt.of(request).inputs["text"]  # a copy, which the gate throws out
         usage = Usage(input_tokens=self.count_tokens(request), output_tokens=written)
         self.used.update(calls=1, read=usage.input_tokens, written=written)
         return replace(response, message=Message.assistant(text), usage=usage)
@@ -47,7 +53,9 @@ class StandIn:
 class Rehearsal:
     def __init__(self, models: Models) -> None:
         self.models = models
-        self._stand_ins = {role: StandIn(line.engine) for role, line in models.lines().items()}
+        self._stand_ins = {
+            role: StandIn(line.engine, models.endpoints[role].model) for role, line in models.lines().items()
+        }
         for role, line in models.lines().items():
             line.engine = self._stand_ins[role]
 

@@ -16,7 +16,7 @@ class GameSettings(Settings):
     rounds: int = Field(default=3, ge=1, description="the most rounds of attack and defence")
     batch_items: int = Field(default=24, ge=2, description="training items rewritten and studied in a round")
     val_items: int = Field(default=64, ge=4, description="held-out items on which a change must prove itself")
-    steps: int = Field(default=4, ge=1, description="attempts in a round to improve the judge's instructions")
+    steps: int = Field(default=4, ge=1, description="times in a round that the teacher proposes rules for the judge")
     max_false_alarms: float | None = Field(
         default=None, gt=0, lt=1, description="the share of real items that may be called fake, such as 0.05"
     )
