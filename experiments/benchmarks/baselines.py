@@ -11,6 +11,7 @@ import logging
 import random
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from salf.data.items import Item, Label
 from salf.data.reading import read_items
@@ -22,6 +23,7 @@ from salf.models.roles import Models
 from salf.programs.baselines import NAMES
 from salf.programs.baselines.settings import BaselineSettings
 from salf.programs.baselines.training import Baseline, train_baseline
+from salf.text import excerpt
 
 
 def measure(baseline: Baseline, items: Sequence[Item]) -> dict[str, float]:
@@ -42,6 +44,7 @@ def main() -> None:
     parser.add_argument("--names", nargs="+", choices=NAMES, default=["majority", "tfidf", "endef"])
     parser.add_argument("--items", nargs=3, type=int, metavar=("TRAIN", "VAL", "TEST"), help="caps; 0 skips the test")
     parser.add_argument("--settings", type=BaselineSettings.model_validate_json, help="BaselineSettings, as JSON")
+    parser.add_argument("--words", type=int, help="cut every text, to give TF-IDF no more than an encoder reads")
     parser.add_argument("--encoder")
     parser.add_argument("--model", default="none", help="writes the rationales of arg and arg-d")
     parser.add_argument("--seed", type=int, default=0)
@@ -55,6 +58,8 @@ def main() -> None:
         random.Random(args.seed).sample(items, len(items))[:cap]
         for items, cap in zip((splits.train, splits.val, splits.test), args.items or [None] * 3, strict=True)
     )
+    if args.words:
+        train, val, test = ([replace(i, text=excerpt(i.text, args.words)) for i in side] for side in (train, val, test))
     with Models(ModelOptions(model=args.model)).active():
         for name in args.names:
             start = time.process_time()
