@@ -37,8 +37,9 @@ def write_report(folder: Path) -> Path:
     if record.standings:
         blocks += [_standings(record), _curves(record), _matrix(record), _runs(record)]
     settings = Table(["setting", "value"], list(shown_settings(record.config).items()))
-    about = [Command("salf compare config.toml --out NEW_DIR"), Collapsible("Settings", [settings])]
-    blocks.append(Section("This run", [*map(Paragraph, record.notices), *about]))
+    about: list[Block] = [Command("salf compare config.toml --out NEW_DIR"), Collapsible("Settings", [settings])]
+    notices: list[Block] = [Paragraph(notice) for notice in record.notices]
+    blocks.append(Section("This run", notices + about))
     return write_page(folder, "Optimizers compared", blocks)
 
 
