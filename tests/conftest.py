@@ -4,6 +4,9 @@ import pytest
 
 import salf  # noqa: F401  (switches off the libraries' telemetry before any of them is imported)
 
+# The test workers share the cores, and PyTorch's threads spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_environment(tmp_path_factory):
