@@ -105,7 +105,7 @@ def test_a_stop_at_the_cost_cap_reports_no_unfinished_seed(data, tmp_path):
         cap = 0.8 * CompareRecord.read(tmp_path / "whole").cost
         stopped = compare(data, tmp_path / "cut", *words, "--max-cost", cap, budget=6000)
         assert stopped.rows == [] and "--max-cost" in stopped.err
-        assert any("the rules" in question(body) for body in server.requests[paid:])
+        assert paid < len(server.requests) < 2 * paid
         assert compare(data, tmp_path / "cut", *words, "--max-cost", 1, budget=6000).rows == [whole]
     assert len(server.requests) == 2 * paid
 
