@@ -59,7 +59,7 @@ class PromptedDetector(Detector):
     def forward(self, text: str, **given: Any) -> dspy.Prediction:
         text = clean(text)
         head = excerpt(text, 2 * self.read_words)
-        # Small models believe "this article is real", whatever the system line says.
+        # The system line alone does not stop a model from being swayed by "this article is real".
         opening = excerpt(without_appeals(head) or head, self.read_words)
         extent = {"words_read": count_words(opening), "words": count_words(text)}
         if not text:
