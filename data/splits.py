@@ -80,9 +80,13 @@ def hold_out(items: Sequence[Item], share: float, seed: int = 0) -> tuple[list[I
 
 def balanced_sample(items: Sequence[Item], count: int | None, seed: int = 0) -> list[Item]:
     """`count` items (None: all), the classes taking turns until one runs out. A larger count extends a smaller."""
-    shuffled = random.Random(seed).sample(list(items), len(items))
-    classes = [[item for item in shuffled if item.label == label] for label in (*LABELS, None)]
-    return [item for item in chain.from_iterable(zip_longest(*classes)) if item is not None][:count]
+    return classes_in_turn(random.Random(seed).sample(list(items), len(items)))[:count]
+
+
+def classes_in_turn(items: Sequence[Item]) -> list[Item]:
+    """`items` with the classes alternating, each in its own order."""
+    classes = [[item for item in items if item.label == label] for label in (*LABELS, None)]
+    return [item for item in chain.from_iterable(zip_longest(*classes)) if item is not None]
 
 
 def _tidied(given: Mapping[Side, Iterable[Item] | None]) -> tuple[Sides, list[str]]:

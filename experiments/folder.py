@@ -13,6 +13,7 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from salf.errors import InputError
+from salf.experiments import RESULT_FILE
 from salf.experiments.config import RunConfig
 from salf.files import write_atomically
 from salf.models.journal import has_answers
@@ -21,7 +22,6 @@ from salf.models.roles import Models
 
 CONFIG_FILE = "config.toml"
 IDENTITY_FILE = "run.json"
-RESULT_FILE = "result.json"
 _LOCK_FILE = ".lock"
 _NOT_IDENTITY = {"out", "max_tokens", "max_cost", "concurrency", "timeout", "prices"}
 

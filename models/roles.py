@@ -4,7 +4,7 @@ import copy
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -137,6 +137,11 @@ class Models:
 def active_models() -> Models | None:
     models: Models | None = dspy.settings.get("salf_models")
     return models
+
+
+def unless_a_run_is_active(models: Models | None) -> AbstractContextManager[Any]:
+    """Activate a loaded detector's own models. A run's come first, so that its budget holds."""
+    return models.active() if models and not active_models() else nullcontext()
 
 
 def language_model(model: str | None = None, **options: Any) -> MeteredLM:

@@ -1,7 +1,6 @@
 """The adversarial teleprompter: it refines a detector and a rewriter against each other, in turns."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from salf.data.items import LABELS, Item
 from salf.data.splits import hold_out
 from salf.errors import BudgetReached, InputError
 from salf.metrics.rewards import has_converged
-from salf.models.roles import active_models
+from salf.models.roles import unless_a_run_is_active
 from salf.optimizers.contest import Contest, Material
 from salf.optimizers.events import Listener, RoundFinished, StopReason
 from salf.optimizers.game import Game, Keep
@@ -80,9 +79,7 @@ class AdversarialTeleprompter(Teleprompter):
         for name, items in (("training", train), ("validation", val)):
             if {item.label for item in items} != set(LABELS):
                 raise InputError(f"the {name} items must hold both fake and real ones; give at least 4 of each")
-        own = getattr(student, "models", None)
-        context: AbstractContextManager[Any] = own.active() if own and not active_models() else nullcontext()
-        with context:
+        with unless_a_run_is_active(getattr(student, "models", None)):
             self.outcome = self._play(self._contest(student, train, val))
             if isinstance(self.outcome.detector, Detector):
                 self.outcome.detector.compiled_on = getattr(dspy.settings.lm, "model", None)

@@ -1,12 +1,11 @@
 """Our round of SALF. Where it departs from the paper, and why, is in docs/optimizer.md."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain, zip_longest
 
 import dspy
 
-from salf.data.items import LABELS, Item
-from salf.data.splits import balanced_sample
+from salf.data.items import Item
+from salf.data.splits import balanced_sample, classes_in_turn
 from salf.models.asking import tokens_requested
 from salf.optimizers.attack import (
     Attack,
@@ -46,9 +45,9 @@ class Hardening(Contest):
         if isinstance(self.detector, Cascade):
             # The validation items stay unseen until the end, so that attacks on them meet an honest screen.
             self.detector = with_screen(self.game, self.detector, self.train.items)
-            hardest = _in_turns(hardest_first(self.detector, self._pool))
+            hardest = classes_in_turn(hardest_first(self.detector, self._pool))
             self._pool = hardest[: max(_STUDY_POOL_BATCHES * settings.batch_items, len(hardest) // 4)]
-            held = _in_turns(hardest_first(self.detector, held))
+            held = classes_in_turn(hardest_first(self.detector, held))
         self._held = held[: settings.val_items]
         self.start = self.game.examiner.calibrated(self.start, self._held_out())
         self.keep_prompts(self.start)
@@ -115,8 +114,3 @@ class Hardening(Contest):
         archive = [item for item in self.val.rewrites if item.source in sources]
         replayed = balanced_sample(archive, len(self._held), self.game.settings.seed)
         return balanced_sample([*self._held, *replayed], None, self.game.settings.seed)
-
-
-def _in_turns(items: Sequence[Item]) -> list[Item]:
-    classes = [[item for item in items if item.label == label] for label in LABELS]
-    return [item for item in chain.from_iterable(zip_longest(*classes)) if item is not None]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from salf.errors import InputError
 from salf.models.parallel import parallel_map
+from salf.models.roles import unless_a_run_is_active
 from salf.programs.debate import DebateDetector
 from salf.programs.detector import Detector, listed_texts
 from salf.programs.screen.model import Reading, Screen
@@ -59,7 +60,7 @@ class Cascade(Detector):
         ask = consult or (lambda text, stage: self.debate(text=text, transcript=None if stage == "debate" else ""))
         if not self.routes:
             return [self._conclude(*pair, ask) for pair in pairs]
-        with self._own_models():
+        with unless_a_run_is_active(self.models):
             return parallel_map(lambda pair: self._conclude(*pair, ask), pairs, "Judging")
 
     def save(self, *arguments: Any, **options: Any) -> None:

@@ -1,7 +1,6 @@
 """What all our detectors share, and what the prompted ones do."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import dspy
@@ -11,7 +10,7 @@ from salf.errors import InputError, Unanswered
 from salf.metrics.calibration import Calibration, logit
 from salf.models.asking import ask, role_lm
 from salf.models.parallel import parallel_map
-from salf.models.roles import Models, active_models
+from salf.models.roles import Models, unless_a_run_is_active
 from salf.programs.evidence import Evidence, Passages
 from salf.programs.prompts import all_rules
 from salf.programs.verdicts import decided, fake_probability, unanswered
@@ -33,7 +32,7 @@ class Detector(dspy.Module):
         self.compiled_on: str | None = None
 
     def judge_many(self, texts: Sequence[str]) -> list[dspy.Prediction]:
-        with self._own_models():
+        with unless_a_run_is_active(self.models):
             return parallel_map(lambda text: self(text=text), listed_texts(texts), "Judging")
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
@@ -43,9 +42,6 @@ class Detector(dspy.Module):
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
         super().load_state(state, **options)
         self.calibration = Calibration.model_validate(state.get("calibration", {}))
-
-    def _own_models(self) -> AbstractContextManager[Any]:
-        return self.models.active() if self.models and not active_models() else nullcontext()
 
 
 class PromptedDetector(Detector):
@@ -65,7 +61,7 @@ class PromptedDetector(Detector):
         if not text:
             return unanswered("empty", **extent)
         try:
-            with self._own_models():
+            with unless_a_run_is_active(self.models):
                 found = self._examine(opening, self.evidence.search(text) if self.evidence else Passages(), **given)
         except Unanswered as error:
             return unanswered(error.status, model_status=error.status, **extent)

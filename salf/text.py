@@ -7,11 +7,11 @@ import regex
 
 DEFAULT_READ_WORDS = 200
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 # A character of an unspaced script counts as a word, and an unbroken run as several, so that words bound tokens.
-_WORD = regex.compile(rf"[{_UNSPACED}][^\w\s]{{0,3}}|[^\s{_UNSPACED}]{{1,24}}")
-_TERM = regex.compile(rf"[{_UNSPACED}]+|[^\W{_UNSPACED}]+(?:['’][^\W{_UNSPACED}]+)?")
-_IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+_WORD = regex.compile(rf"[{UNSPACED}][^\w\s]{{0,3}}|[^\s{UNSPACED}]{{1,24}}")
+_TERM = regex.compile(rf"[{UNSPACED}]+|[^\W{UNSPACED}]+(?:['’][^\W{UNSPACED}]+)?")
+_IS_UNSPACED = regex.compile(rf"[{UNSPACED}]")
 _SENTENCE_END = regex.compile(r"[.!?][\"'”’)]*(?=\s)|(?<=\p{Han})[。!?！？]+[”’)）]*|。|\n")
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}--[\t-\r]]", regex.V1)
 _MIXED_SCRIPT_WORD = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]+")

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from salf.experiments.folder import RESULT_FILE
+from salf.experiments import RESULT_FILE
 from salf.metrics.intervals import Interval
 
 Curve = list[tuple[int, float]]

@@ -9,6 +9,7 @@ import dspy
 import tomli_w
 
 from salf.errors import BudgetReached
+from salf.experiments import RESULT_FILE
 from salf.experiments.comparing.config import START, CompareConfig
 from salf.experiments.comparing.contestants import Progress, run_optimizer
 from salf.experiments.comparing.material import Ground, add_fixed_rewrites, read_ground
@@ -16,7 +17,7 @@ from salf.experiments.comparing.record import CompareRecord, Entry
 from salf.experiments.comparing.report import write_report
 from salf.experiments.comparing.scoring import Scorer
 from salf.experiments.comparing.standings import saving, score_interval, standings
-from salf.experiments.folder import CONFIG_FILE, RESULT_FILE, Run, open_run
+from salf.experiments.folder import CONFIG_FILE, Run, open_run
 from salf.experiments.tracking.simple import ChildRun, log_run
 from salf.files import write_atomically
 from salf.metrics.classification import Floats

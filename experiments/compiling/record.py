@@ -7,10 +7,9 @@ from pydantic import BaseModel
 
 from salf.data.items import Label
 from salf.errors import Status
+from salf.experiments import RESULT_FILE
 from salf.metrics.intervals import Interval
 from salf.optimizers.events import PromptTried, RewriteMade, RoundFinished, StopReason
-
-RECORD_FILE = "result.json"
 
 
 class TestScore(BaseModel):
@@ -80,4 +79,4 @@ class CompileRecord(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "CompileRecord":
-        return cls.model_validate_json((folder / RECORD_FILE).read_bytes())
+        return cls.model_validate_json((folder / RESULT_FILE).read_bytes())

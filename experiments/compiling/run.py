@@ -7,9 +7,10 @@ from itertools import chain
 
 from salf.data.items import LABELS
 from salf.errors import BudgetReached
+from salf.experiments import RESULT_FILE
 from salf.experiments.compiling.config import CompileConfig
 from salf.experiments.compiling.material import Sides, read_sides, starting_detector, write_items
-from salf.experiments.compiling.record import RECORD_FILE, CompileRecord
+from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.compiling.report import write_report
 from salf.experiments.compiling.testing import TestBench
 from salf.experiments.compiling.updating import with_earlier_promise
@@ -53,7 +54,7 @@ def compile_detector(config: CompileConfig, listener: Listener = lambda event: N
         meter = run.models.meter
         record.tokens_requested, record.tokens_paid = meter.by_role(), dict(meter.paid)
         record.cost, record.seconds = run.models.cost, time.monotonic() - began
-        write_atomically(run.folder / RECORD_FILE, record.model_dump_json(indent=1))
+        write_atomically(run.folder / RESULT_FILE, record.model_dump_json(indent=1))
         write_report(run.folder)
         for notice in tracker.finish(record):
             listener(Notice(message=notice))

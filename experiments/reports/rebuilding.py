@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from salf.errors import InputError
+from salf.experiments import RESULT_FILE
 
-_RESULT_FILE = "result.json"
 _PACKAGES = {"compile": "compiling", "compare": "comparing", "stress": "stress", "study": "study"}
 
 
@@ -19,7 +19,7 @@ class _Header(BaseModel):
 
 def rebuild_report(folder: Path) -> tuple[str, Path]:
     """The run's kind and its page."""
-    result = folder / _RESULT_FILE
+    result = folder / RESULT_FILE
     if not result.is_file():
         raise InputError(f"{folder} holds no finished run: give the --out folder of compile, compare, stress or study")
     try:

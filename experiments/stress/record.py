@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from salf.data.items import Label
-from salf.experiments.folder import RESULT_FILE
+from salf.experiments import RESULT_FILE
 from salf.metrics.classification import Scores
 from salf.metrics.intervals import Interval
 from salf.optimizers.events import PromptTried

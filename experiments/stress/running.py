@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from salf.errors import BudgetReached, InputError
-from salf.experiments.folder import RESULT_FILE, Run, open_run
+from salf.experiments import RESULT_FILE
+from salf.experiments.folder import Run, open_run
 from salf.experiments.stress.config import StressConfig
 from salf.experiments.stress.exports import (
     JUDGING_FILE,

@@ -5,7 +5,8 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from salf.experiments.folder import CONFIG_FILE, RESULT_FILE, Run
+from salf.experiments import RESULT_FILE
+from salf.experiments.folder import CONFIG_FILE, Run
 from salf.experiments.study.ratings import VERDICTS_FILE, Rating
 from salf.experiments.study.record import Analysis, Cell, StudyRecord
 from salf.experiments.study.report import write_report

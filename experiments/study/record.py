@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from salf.data.items import Label
-from salf.experiments.compiling.record import RECORD_FILE
+from salf.experiments import RESULT_FILE
 from salf.metrics.anova import Effect, Pair
 from salf.metrics.intervals import Interval
 from salf.metrics.raters import Agreement, RaterCounts
@@ -178,4 +178,4 @@ class StudyRecord(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> "StudyRecord":
-        return cls.model_validate_json((folder / RECORD_FILE).read_bytes())
+        return cls.model_validate_json((folder / RESULT_FILE).read_bytes())

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from salf.data.items import Item
 from salf.errors import BudgetReached, InputError
-from salf.experiments.folder import IDENTITY_FILE, RESULT_FILE, Run, open_run
+from salf.experiments import RESULT_FILE
+from salf.experiments.folder import IDENTITY_FILE, Run, open_run
 from salf.experiments.study import judging, routing
 from salf.experiments.study.analysis import analyse
 from salf.experiments.study.assignment import Packets

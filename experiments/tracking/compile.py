@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from salf.experiments.compiling.record import RECORD_FILE, CompileRecord
+from salf.experiments import RESULT_FILE
+from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.reports.page import REPORT_FILE
 from salf.experiments.tracking.plan import ChildRun, Plan, Prompt, PromptVersion
 from salf.experiments.tracking.sending import Sender
@@ -57,7 +58,7 @@ def plan_compile(record: CompileRecord, folder: Path, *, finished: bool) -> Plan
         metrics={**series, **(_final_metrics(record) if finished else {})},
         children=children,
         registry=[_prompt(record, role, finished) for role in roles],
-        artifacts=[REPORT_FILE, RECORD_FILE],
+        artifacts=[REPORT_FILE, RESULT_FILE],
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from salf.text import UNSPACED
+
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 TOKEN = regex.compile(rf"[^\W{UNSPACED}]+|\S")
 """A word, a punctuation mark, or one character of a script that is written without spaces."""
 

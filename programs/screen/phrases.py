@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from salf.programs.screen.ngrams import UNSPACED, Floats
+from salf.programs.screen.ngrams import Floats
+from salf.text import UNSPACED
 
 _FOR_EACH_LABEL = 3
 _WORD = regex.compile(rf"(?P<character>[{UNSPACED}])|[#@]?[^\W{UNSPACED}]+(?:['’.,-][^\W{UNSPACED}]+)*")

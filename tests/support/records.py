@@ -1,6 +1,7 @@
 """A made-up record of a compile, for tests of what shows it."""
 
-from salf.experiments.compiling.record import RECORD_FILE, CompileRecord, Mistake, TestScore
+from salf.experiments import RESULT_FILE
+from salf.experiments.compiling.record import CompileRecord, Mistake, TestScore
 from salf.metrics.intervals import Interval
 from salf.optimizers.events import PromptTried, RewriteMade, RoundFinished
 
@@ -87,5 +88,5 @@ def make_record(text="The council met on Monday.", rounds=2, **changes):
 
 def store(folder, record):
     folder.mkdir(exist_ok=True)
-    (folder / RECORD_FILE).write_text(record.model_dump_json(), encoding="utf-8")
+    (folder / RESULT_FILE).write_text(record.model_dump_json(), encoding="utf-8")
     return folder
