@@ -14,7 +14,7 @@ from dspy.utils import exceptions as failures
 
 from salf.errors import InputError, ModelError, Unanswered
 from salf.models.options import Endpoint, ModelOptions
-from salf.models.providers import catalogue_entry, provider_of
+from salf.models.providers import catalogue_entry, provider_of, remember_price_lookups
 
 OWN_EXTENSIONS = ("choices", "reply")
 OUTAGE_SECONDS = 8
@@ -69,6 +69,7 @@ class HostedEngine:
                 f"unknown model {name!r}: use provider/name (such as openai/gpt-4o-mini), local/<hub id or folder>, "
                 "sim or none, or give --api-base"
             )
+        remember_price_lookups()
         lm = dspy.LM(name, model_type="chat", cache=False, num_retries=0, **settings)
         return cls(lm, options.thinking_tokens)
 

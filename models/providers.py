@@ -1,5 +1,6 @@
 """What the price table and the routers of DSPy and LiteLLM know of a model's name. They load only when asked."""
 
+from functools import cache, lru_cache
 from typing import Any
 
 _USUAL = ("openai", "deepseek", "anthropic", "gemini", "ollama_chat")
@@ -33,3 +34,11 @@ def catalogue_entry(name: str) -> dict[str, Any]:
 
     provider, _, model = name.partition("/")
     return dict(model_info(provider, model)) if model else {}
+
+
+@cache
+def remember_price_lookups() -> None:
+    """After each call DSPy prices it, and for an unlisted model scans its whole table twice: half of a call's CPU."""
+    from dspy.clients import costs
+
+    costs.model_info = lru_cache(maxsize=256)(costs.model_info)
