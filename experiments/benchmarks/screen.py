@@ -96,8 +96,12 @@ class Benchmark:
         print(f"  pooled gain on {len(truth)}: {_shown(paired_gain(truth, before, after, sources))}")
 
     def styles(self) -> None:
-        """Each rewrite is judged by a screen that saw neither its story nor its style."""
-        items = self.training("politifact")
+        """Each rewrite is judged by a screen that did not see its story, and by one that did not see its style too."""
+        items, screen = self.training("politifact"), self.screen("politifact")
+        known: dict[tuple[str, Label | None], list[bool]] = defaultdict(list)
+        for item in items:
+            called_fake = bool(sigmoid(screen.held_out[item.id]) > screen.threshold)
+            known[item.columns.get("style", ""), item.label].append(called_fake == item.is_fake)
         folds = np.array(near_duplicate_groups(items)) % FOLDS
         right: dict[tuple[str, Label | None], list[bool]] = defaultdict(list)
         for fold in range(FOLDS):
@@ -108,9 +112,9 @@ class Benchmark:
                 verdicts = _verdicts(Screen.fit(rest, encoder=self.options.encoder), held)
                 for item, verdict in zip(held, verdicts, strict=True):
                     right[item.columns["style"], item.label].append(verdict == item.label)
-        print("\nrecall on held-out politifact stories in held-out styles")
+        print("\nrecall on held-out politifact stories: in trained styles, and in held-out ones")
         for (style, label), hits in sorted(right.items()):
-            print(f"  {style} {label}: {np.mean(hits):.3f} of {len(hits)}")
+            print(f"  {style} {label}: {np.mean(known[style, label]):.3f}, {np.mean(hits):.3f} of {len(hits)}")
 
     def appeals(self) -> None:
         print("\ncaught fakes that pass as real with a sentence in front")

@@ -40,6 +40,10 @@ class Blend(BaseModel):
         return self.wording * wording + self.meaning * meaning + self.intercept
 
 
+def log_loss(logits: Floats, material: Material) -> float:
+    return float(np.average(np.logaddexp(0, np.where(material.is_fake, -logits, logits)), weights=material.weights))
+
+
 def threshold_for(logits: Floats, weights: Floats) -> float:
     """The cut on p that maximizes the macro-F1 which these calibrated log-odds predict.
 

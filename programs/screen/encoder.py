@@ -1,4 +1,4 @@
-"""The lower layers of a frozen, pretrained encoder. Importing this module imports PyTorch."""
+"""Some layers of a frozen, pretrained encoder. Importing this module imports PyTorch."""
 
 import hashlib
 import sys
@@ -18,8 +18,6 @@ from salf.models.local.loading import no_loading_bar
 from salf.programs.screen import encodings
 from salf.programs.screen.ngrams import Floats
 
-# In cross-validation these layers served as well as the top ones, and were moved less by a change of style.
-LAYERS = (2, 4)
 READ_TOKENS = 192
 _MOST_CHARACTERS = 4000
 _STORE_EVERY = 50
@@ -28,14 +26,14 @@ _LOADING = threading.Lock()
 
 
 class Encoder:
-    def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
+    def __init__(self, name: str, layers: tuple[int, ...], tokenizer: Any, model: Any) -> None:
         self._name, self._tokenizer, self._model = name, tokenizer, model
-        self._layers = [min(layer, model.config.num_hidden_layers) for layer in LAYERS]
+        self._layers = [min(layer, model.config.num_hidden_layers) for layer in layers]
         self._lock = threading.Lock()
         # A compile reads its validation texts again and again.
         self._recent = lru_cache(maxsize=2048)(self._run)
         self.width = len(self._run("A trial, which fails here if the model is no text encoder."))
-        self.fingerprint = self._fingerprint()
+        self.fingerprint = self._fingerprint(layers)
 
     def encode(self, texts: Sequence[str], *, remember: bool = False) -> Floats:
         """A row for each text. The disk cache is always read, and is written only with `remember`."""
@@ -78,29 +76,29 @@ class Encoder:
             states = self._model(**inputs, output_hidden_states=True).hidden_states
             return np.concatenate([states[layer][0].mean(dim=0).numpy() for layer in self._layers])
 
-    def _fingerprint(self) -> str:
+    def _fingerprint(self, layers: tuple[int, ...]) -> str:
         """Tells one set of weights from another, by a sample of each tensor, under any name and on any machine."""
         samples = sorted(
             tensor.detach().flatten()[:: max(tensor.numel() // 257, 1)].numpy().tobytes()
             for name, tensor in self._model.named_parameters()
             if not name.startswith("pooler.")
         )
-        return hashlib.sha256(f"{LAYERS} {READ_TOKENS} {len(self._tokenizer)}".encode() + b"".join(samples)).hexdigest()
+        return hashlib.sha256(f"{layers} {READ_TOKENS} {len(self._tokenizer)}".encode() + b"".join(samples)).hexdigest()
 
 
-def load_encoder(name: str) -> Encoder:
+def load_encoder(name: str, layers: tuple[int, ...]) -> Encoder:
     """From a hub id or a folder: safetensors only, and never the repository's own code."""
     with _LOADING:
-        return _load(name)
+        return _load(name, layers)
 
 
 @lru_cache(maxsize=3)
-def _load(name: str) -> Encoder:
+def _load(name: str, layers: tuple[int, ...]) -> Encoder:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # it would list the upper layers, which are left out on purpose
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        config.num_hidden_layers = min(config.num_hidden_layers, max(LAYERS))
+        config.num_hidden_layers = min(config.num_hidden_layers, max(layers))
         with no_loading_bar():
             model, report = transformers.AutoModel.from_pretrained(
                 name,
@@ -113,7 +111,8 @@ def _load(name: str) -> Encoder:
             )
         if absent := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"its weights lack {absent[0]}")
-        return Encoder(name, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False), model.eval())
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return Encoder(name, layers, tokenizer, model.eval())
     except Exception as error:  # the hub client, safetensors and each model class raise types of their own
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise InputError(

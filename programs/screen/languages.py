@@ -15,6 +15,11 @@ _SAMPLED_TEXTS = 500
 _HAN = regex.compile(r"\p{Han}")
 
 
+def layers_for(encoder: str) -> tuple[int, ...]:
+    """In cross-validation, low layers served English as well as the top ones did. Chinese gained from depth."""
+    return (6, 12) if encoder == CHINESE else (2, 4)
+
+
 def encoder_for(texts: Sequence[str]) -> str:
     """A one-language encoder if nearly all of `texts` are English or Chinese, and otherwise the multilingual one."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS

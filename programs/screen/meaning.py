@@ -8,45 +8,63 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from salf.errors import InputError, require_extra
+from salf.programs.screen.blending import Blend, log_loss
+from salf.programs.screen.heads import Head, KernelHead, LinearHead
+from salf.programs.screen.languages import layers_for
 from salf.programs.screen.material import Material
-from salf.programs.screen.ngrams import Floats, Integers
+from salf.programs.screen.ngrams import Floats
 
 if TYPE_CHECKING:
     from salf.programs.screen.encoder import Encoder
 
 LIBRARIES = ("torch", "transformers")
+SETTLED = 4.0
+"""Log-odds (98%) beyond which n-grams always decide alone."""
+_MOST_LAYERS_A_TEXT = 5.4
+"""On average. That is under half of a plain pass, so a deeper encoder is asked about fewer texts."""
+_KERNEL_MUST_SAVE = 0.02
+"""Of the log loss. A kernel head makes the detector larger."""
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """Ridge regression on a text's encoding."""
-
     encoder: str
+    layers: tuple[int, ...]
     fingerprint: str
-    weights: Floats
-    bias: float
+    head: Head
+    blend: Blend
+    """Of the n-grams' score and the head's."""
+    settled: float
+    """The n-grams' log-odds beyond which the encoder does not run."""
 
     @classmethod
-    def fit(cls, material: Material, name: str) -> tuple["Meaning", Floats]:
-        """The model, and each text's score from a model that was fitted without its story."""
+    def fit(cls, material: Material, name: str, by_wording: Floats, alone: Floats) -> tuple["Meaning", Floats]:
+        """Takes the n-grams' held-out scores and log-odds, and returns those log-odds with the encoder's help."""
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        encoder = _encoder(name)
+        layers = layers_for(name)
+        encoder = _encoder(name, layers)
         vectors = encoder.encode(material.texts, remember=True)
-        held_out = np.zeros(len(vectors))
-        for rest, held in material.splits():
-            weights, bias = _ridge(vectors, material, rest)
-            held_out[held] = vectors[held] @ weights + bias
-        return cls(name, encoder.fingerprint, *_ridge(vectors, material, np.arange(len(vectors)))), held_out
+        asked = _MOST_LAYERS_A_TEXT / max(layers)
+        settled = min(SETTLED, float(np.quantile(np.abs(alone), asked))) if asked < 1 else SETTLED
+
+        def with_head(head: Head, by_meaning: Floats) -> tuple[Meaning, Floats]:
+            blend = Blend.fit(material, wording=by_wording, meaning=by_meaning)
+            logits = np.where(np.abs(alone) < settled, blend.logits(by_wording, by_meaning), alone)
+            return cls(name, layers, encoder.fingerprint, head, blend, settled), logits
+
+        plain, curved = (with_head(*kind.fit(vectors, material)) for kind in (LinearHead, KernelHead))
+        pays = log_loss(curved[1], material) < (1 - _KERNEL_MUST_SAVE) * log_loss(plain[1], material)
+        return curved if pays else plain
 
     def scores(self, texts: Sequence[str], *, remember: bool = False) -> list[float]:
         if not texts:
             return []
-        encoder = _encoder(self.encoder)
-        if encoder.fingerprint != self.fingerprint or encoder.width != len(self.weights):
+        encoder = _encoder(self.encoder, self.layers)
+        if encoder.fingerprint != self.fingerprint or encoder.width != self.head.width:
             raise InputError(
                 f"the encoder {self.encoder!r} has other weights than this detector was compiled with: compile it again"
             )
-        return [float(vector @ self.weights) + self.bias for vector in encoder.encode(texts, remember=remember)]
+        return [self.head.score(vector) for vector in encoder.encode(texts, remember=remember)]
 
 
 def require_libraries(name: str) -> None:
@@ -54,22 +72,8 @@ def require_libraries(name: str) -> None:
         require_extra("local", module, f"a screen that uses the encoder {name!r}")
 
 
-def _encoder(name: str) -> "Encoder":
+def _encoder(name: str, layers: tuple[int, ...]) -> "Encoder":
     require_libraries(name)
     from salf.programs.screen.encoder import load_encoder
 
-    return load_encoder(name)
-
-
-def _ridge(vectors: Floats, material: Material, rows: Integers) -> tuple[Floats, float]:
-    """Fitted on standardized encodings, and returned as weights for raw ones."""
-    from sklearn.linear_model import Ridge
-
-    features = vectors[rows]
-    mean, spread = features.mean(axis=0), features.std(axis=0) + 1e-4
-    features -= mean
-    features /= spread
-    targets = np.where(material.is_fake[rows], 1, -1).astype(np.float32)
-    ridge = Ridge(alpha=features.shape[1], copy_X=False).fit(features, targets, material.weights[rows])
-    weights = ridge.coef_.astype(np.float64) / spread
-    return weights, float(ridge.intercept_ - mean @ weights)
+    return load_encoder(name, layers)

@@ -18,12 +18,10 @@ from salf.programs.screen.meaning import LIBRARIES, Meaning, require_libraries
 from salf.programs.screen.ngrams import Ngrams
 from salf.programs.screen.passage import passage
 from salf.programs.screen.phrases import Phrase, weightiest
-from salf.programs.screen.stored import StoredMeaning, StoredScreen, checked
+from salf.programs.screen.stored import StoredScreen, checked, restore_meaning, store_meaning
 from salf.programs.screen.wording import Wording
 from salf.text import count_words
 
-SETTLED = 4.0
-"""Log-odds (98%) beyond which n-grams decide alone, and the encoder does not run."""
 _CHUNK = 64
 _CHANCE_AUC = 0.55
 
@@ -46,7 +44,6 @@ class Screen:
     familiarity: Familiarity
     threshold: float = 0.5
     meaning: Meaning | None = None
-    together: Blend | None = None
     held_out: dict[str, float] = field(default_factory=dict, repr=False)
     """By id, the log-odds of each fitted item from models that never saw its story. Not saved."""
     notices: list[str] = field(default_factory=list)
@@ -66,11 +63,9 @@ class Screen:
             )
         elif encoder != "none":
             name = encoder_for(material.texts) if encoder == "auto" else encoder
-            meaning, by_meaning = Meaning.fit(material, name)
-            together = Blend.fit(material, wording=by_wording, meaning=by_meaning)
-            if together.meaning:
-                screen.meaning, screen.together = meaning, together
-                logits = np.where(np.abs(logits) < SETTLED, together.logits(by_wording, by_meaning), logits)
+            meaning, together = Meaning.fit(material, name, by_wording, logits)
+            if meaning.blend.meaning:
+                screen.meaning, logits = meaning, together
             else:
                 screen.notices.append(f"The encoder {name} added nothing on held-out items, so the screen omits it.")
         if auc(logits, material.is_fake) < _CHANCE_AUC:
@@ -92,11 +87,11 @@ class Screen:
         scored = [self.wording.score(text) for text in passages]
         by_wording = np.array([score for score, _ in scored])
         logits, slopes = self.alone.logits(by_wording), np.full(len(passages), self.alone.wording)
-        if self.meaning and self.together:
-            unsettled = np.flatnonzero(np.abs(logits) < SETTLED)
+        if self.meaning:
+            unsettled = np.flatnonzero(np.abs(logits) < self.meaning.settled)
             by_meaning = self.meaning.scores([passages[index] for index in unsettled.tolist()], remember=remember)
-            logits[unsettled] = self.together.logits(by_wording[unsettled], np.array(by_meaning))
-            slopes[unsettled] = self.together.wording
+            logits[unsettled] = self.meaning.blend.logits(by_wording[unsettled], np.array(by_meaning))
+            slopes[unsettled] = self.meaning.blend.wording
         return [
             Reading(float(logit), weightiest(text, slope * pulls), self.familiarity.doubt(text), count_words(text))
             for text, logit, slope, (_, pulls) in zip(passages, logits, slopes, scored, strict=True)
@@ -110,17 +105,9 @@ class Screen:
             "weights": self.wording.weights,
             "vocabulary": self.familiarity.vocabulary,
         }
-        meaning = None
-        if self.meaning and self.together:
-            arrays["encoding_weights"] = self.meaning.weights
-            meaning = StoredMeaning(
-                encoder=self.meaning.encoder,
-                fingerprint=self.meaning.fingerprint,
-                bias=self.meaning.bias,
-                blend=self.together,
-            )
+        meaning, more_arrays = store_meaning(self.meaning) if self.meaning else (None, {})
         stored = StoredScreen(
-            format=1,
+            format=2,
             threshold=self.threshold,
             wording_bias=self.wording.bias,
             blend=self.alone,
@@ -128,7 +115,7 @@ class Screen:
             least_known=self.familiarity.least_known,
             meaning=meaning,
         )
-        return stored.model_dump(), arrays
+        return stored.model_dump(), arrays | more_arrays
 
     @classmethod
     def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Screen":
@@ -140,10 +127,9 @@ class Screen:
             Familiarity(arrays["vocabulary"], stored.fewest_words, stored.least_known),
             stored.threshold,
         )
-        if part := stored.meaning:
-            require_libraries(part.encoder)
-            screen.meaning = Meaning(part.encoder, part.fingerprint, arrays["encoding_weights"], part.bias)
-            screen.together = part.blend
+        if stored.meaning:
+            screen.meaning = restore_meaning(stored.meaning, arrays)
+            require_libraries(stored.meaning.encoder)
         return screen
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Screen":
