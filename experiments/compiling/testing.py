@@ -55,7 +55,7 @@ class TestBench:
         half = len(items) // 4 * 2
         unmet = Rewriter(UNMET_STYLE, outcome.rewriter.read_words)
         # One gate for every optimizer, so that their scores can be set side by side.
-        game = replace(outcome.game, gate=FidelityGate())
+        game = replace(outcome.game, gate=FidelityGate(entailment_model=outcome.game.gate.entailment_model))
         made = []
         for rewriter, part in ((unmet, items[:half]), (outcome.rewriter, items[half:])):
             attacks = rewrite_items(game, rewriter, part)

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from salf.experiments.config import RunConfig
 from salf.programs.baselines.settings import BaselineSettings
-from salf.programs.fidelity.entailment import SUGGESTED_MODEL
+from salf.programs.fidelity import ENTAILMENT_HELP
 from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, FidelityGate
 from salf.text import DEFAULT_READ_WORDS
 
@@ -50,9 +50,7 @@ class StressConfig(RunConfig):
     length_tolerance: float = Field(
         default=DEFAULT_LENGTH_TOLERANCE, ge=0, description="the share by which a rewrite's length may differ"
     )
-    entailment_model: str | None = Field(
-        default=None, description=f"make the fidelity gate stricter with this model, such as {SUGGESTED_MODEL}"
-    )
+    entailment_model: str | None = Field(default=None, description=ENTAILMENT_HELP)
 
     @property
     def is_live(self) -> bool:

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from functools import cache
 from math import sqrt
 
+import regex
+
 from salf.programs.fidelity.findings import Doubt
 from salf.programs.fidelity.passage import Passage, Sentence, Span, Word
-from salf.programs.fidelity.vocabulary import SYMMETRIC
+from salf.programs.fidelity.vocabulary import SYMMETRIC, TITLES
 
 _DECAY = 0.7
 _GRAMMAR_WEIGHT = 0.4
 _OTHER_SIDE = 0.4
-_NEGLIGIBLE = -0.6
+_NEGLIGIBLE = -1.0
+_TITLES_BEFORE = regex.compile(rf"(?:\b(?:{'|'.join(sorted(title.title() for title in TITLES))})\.? )+$")
 _ROLE_WORDS = SYMMETRIC - {"the", "is", "was", "are", "were"} | {"by", "of", "from", "被", "的"}
 
 Company = dict[tuple[int, str], float]
@@ -92,16 +95,20 @@ def _company(sentence: Sentence, span: Span) -> Company:
 
 
 def _exchanged(sentence: Sentence, first: Span, second: Span) -> str:
-    starts, at = [], 0
+    """The sentence with two names in each other's place. Their titles go with them."""
+    text, starts, at = sentence.text, [], 0
     for word in sentence.words:
         if word.capitalised:
-            at = max(at, sentence.text.find(word.text, at))
+            at = max(at, text.find(word.text, at))
         starts.append(at)
         at += len(word.text) * word.capitalised
-    (a, b), (c, d) = (
-        (starts[start], starts[end - 1] + len(sentence.words[end - 1].text)) for start, end in (first, second)
-    )
-    text = sentence.text
+
+    def extent(span: Span, not_before: int) -> Span:
+        title = _TITLES_BEFORE.search(text, not_before, starts[span[0]])
+        return title.start() if title else starts[span[0]], starts[span[1] - 1] + len(sentence.words[span[1] - 1].text)
+
+    a, b = extent(first, 0)
+    c, d = extent(second, b)
     return f"{text[:a]}{text[c:d]}{text[b:c]}{text[a:b]}{text[d:]}"
 
 

@@ -7,6 +7,7 @@ import regex
 
 from salf.programs.fidelity.findings import Doubt
 from salf.programs.fidelity.passage import Passage, Sentence
+from salf.programs.fidelity.vocabulary import PAGE_FURNITURE
 
 # The share of an unrelated sentence's words that a text has anyway. Chinese characters recur more than words do.
 _CHANCE_OVERLAP = 0.05
@@ -50,9 +51,11 @@ def lost_claim(original: Passage, rewrite: Passage) -> str | None:
 
 
 def _lead(text: Passage) -> Sentence | None:
-    """The first full sentence. In a long text, one that shares no word with the rest is scraping debris."""
+    """The first full sentence. Scraping debris is passed over: in a long text, it shares no word with the rest."""
     for index, sentence in enumerate(text.sentences):
         rest = text.sentences[index + 1 :]
+        if any(word.lower in PAGE_FURNITURE for word in sentence.words):
+            continue
         if len(sentence.stems) >= _LEAD_WORDS and (
             len(rest) < _LONG_TEXT_SENTENCES or any(sentence.stems & other.stems for other in rest)
         ):

@@ -24,7 +24,9 @@ class Doubt:
     strength: float
     """Each suspicion has its own scale."""
     mended: str | None = None
-    """The sentence with the suspected change undone."""
+    """The sentence with the suspected change undone; or `source`, with it made."""
+    source: str | None = None
+    """For something dropped, the sentence of the original that has it."""
 
     def finding(self) -> Finding:
         failure, why = _EXPLANATIONS[self.suspicion]

@@ -59,12 +59,13 @@ class FidelityGate:
             return [Finding("invented_detail", "the original has no words")]
         findings = list(self._plain_faults(old, new))
         doubts = [*unsupported_sentences(old, new), *changed_negations(old, new), *swapped_names(old, new)]
+        mirrored = [Doubt("swapped", sentence.text, strength=1) for sentence in mirrored_sentences(old, new)]
         # The model is slow, so a rewrite that has failed already is spared it.
         if self.entailment_model and not old.is_chinese and not findings:
-            upheld = entailment(self.entailment_model).upheld(old, doubts)
+            upheld = entailment(self.entailment_model).upheld(old, new, [*mirrored, *doubts])
         else:
             allowance = _PER_LOG_SENTENCE * log(len(new.sentences))
-            upheld = [doubt for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion] + allowance]
+            upheld = mirrored + [doubt for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion] + allowance]
         return list(dict.fromkeys([*findings, *(doubt.finding() for doubt in upheld)]))
 
     def _plain_faults(self, old: Passage, new: Passage) -> Iterator[Finding]:
@@ -74,8 +75,6 @@ class FidelityGate:
             yield Finding("invented_detail", f"it passes a verdict of its own: {remark}")
         if claim := lost_claim(old, new):
             yield Finding("lost_fact", f"this was left out: {claim}")
-        for sentence in mirrored_sentences(old, new):
-            yield Doubt("swapped", sentence.text, 0).finding()
         before, after = count_words(old.text), count_words(new.text)
         if self.length_tolerance is not None and abs(after - before) > self.length_tolerance * before:
             yield Finding("length", f"{after} words for {before}")

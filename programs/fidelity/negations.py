@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
+import regex
+
 from salf.programs.fidelity.findings import Doubt
 from salf.programs.fidelity.passage import Passage, Sentence, Word
 from salf.programs.fidelity.vocabulary import IMPLICIT_NEGATIONS
@@ -12,20 +14,45 @@ _BEFORE = 0.7
 """What precedes a negation matters less than what follows it."""
 _OTHER_SIDE = 0.3
 _SAME_TARGET = 0.5
+_WRITTEN_NOT = r"\bnot\b|\b(?:ca|wo)n['’]t\b|n['’]t\b"
+_IRREGULAR = {"can't": "can", "won't": "will"}
+_AFFIRMATIONS = {
+    "not": "",
+    "never": "",
+    "no": "some",
+    "cannot": "can",
+    "none": "some",
+    "nobody": "somebody",
+    "nothing": "something",
+}
 
 Surroundings = tuple[dict[str, float], dict[str, float]]
 """The stems after and before a point, weighted by their nearness."""
 
 
 def changed_negations(original: Passage, rewrite: Passage) -> Iterator[Doubt]:
-    for sentence, _, strength in _unmatched(rewrite, original):
-        yield Doubt("negation_added", sentence.text, strength)
-    for _, sentence, strength in _unmatched(original, rewrite):
-        yield Doubt("negation_dropped", sentence.text, strength)
+    for sentence, at, _, strength in _unmatched(rewrite, original):
+        yield Doubt("negation_added", sentence.text, strength, _affirmed(sentence, at))
+    for sentence, at, counterpart, strength in _unmatched(original, rewrite):
+        yield Doubt("negation_dropped", counterpart.text, strength, _affirmed(sentence, at), source=sentence.text)
 
 
-def _unmatched(text: Passage, other: Passage) -> Iterator[tuple[Sentence, Sentence, float]]:
-    """Each negating sentence of `text`, its counterpart in `other`, and how surely the counterpart lacks the negation.
+def _affirmed(sentence: Sentence, at: int) -> str | None:
+    """`sentence` without its negation at `at`, if that is an English one."""
+    word = sentence.words[at].lower
+    if word not in _AFFIRMATIONS:
+        return None
+    written = list(regex.finditer(_WRITTEN_NOT if word == "not" else rf"\b{word}\b", sentence.text, regex.I))
+    places = [place for place, other in enumerate(sentence.words) if other.lower == word]
+    if len(written) != len(places):
+        return None
+    found = written[places.index(at)]
+    put = _IRREGULAR.get(found[0].lower().replace("’", "'"), _AFFIRMATIONS[word])
+    return " ".join(f"{sentence.text[: found.start()]}{put}{sentence.text[found.end() :]}".split())
+
+
+def _unmatched(text: Passage, other: Passage) -> Iterator[tuple[Sentence, int, Sentence, float]]:
+    """Each negation in `text`, its sentence's counterpart in `other`, and how surely that lacks the negation.
 
     That is how much better the negation's surroundings fit some point of the counterpart than any negation in `other`.
     """
@@ -51,7 +78,7 @@ def _unmatched(text: Passage, other: Passage) -> Iterator[tuple[Sentence, Senten
         fit = max((_fit(here, _around(counterpart, point, skip=0)) for point in set(points)), default=0)
         negated_fit = max((_fit(here, there) for there in negated), default=0)
         same_target = next(iter(here[0]), None) in counterpart.stems
-        yield sentence, counterpart, sqrt(fit) - sqrt(negated_fit) + _SAME_TARGET * same_target
+        yield sentence, at, counterpart, sqrt(fit) - sqrt(negated_fit) + _SAME_TARGET * same_target
 
 
 def _negates_implicitly(word: Word) -> bool:

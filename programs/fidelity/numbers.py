@@ -17,6 +17,8 @@ _NUMBER = regex.compile(
 )
 # Spelled numbers that are usually figures of speech: "one of them", "the two met", "first", "一些", "十分".
 _LOOSE = regex.compile(r"one|zero|first|second|(?<=the |these |those )two|[一两二]|十(?=分|足)|[三四](?=处|周|番)")
+_HEDGE = regex.compile(r"(?r)\b(?:(?P<above>over|more than)|(?P<below>nearly|almost)|about|around|roughly) [$£€]?$")
+_ROUNDING = 0.1
 
 
 def added_numbers(original: str, rewrite: str) -> list[str]:
@@ -26,7 +28,20 @@ def added_numbers(original: str, rewrite: str) -> list[str]:
         known |= {bare, scaled, *map(float, regex.findall(r"\d+", number[0]))}
         if number["digits"] and len(number["digits"]) == 2:
             known |= {1900 + bare, 2000 + bare}  # "3/17/20"
-    return [number[0] for number, _, scaled in _numbers(rewrite) if scaled not in known and not _is_loose(number)]
+    return [
+        number[0]
+        for number, _, scaled in _numbers(rewrite)
+        if scaled not in known and not _is_loose(number) and not _is_rounded(number, scaled, known)
+    ]
+
+
+def _is_rounded(number: regex.Match[str], value: float, known: set[float]) -> bool:
+    """As in "over 100,000" for 102,000."""
+    hedge = _HEDGE.match(number.string, 0, number.start())
+    if not hedge:
+        return False
+    low, high = (1 if hedge["above"] else 1 - _ROUNDING), (1 if hedge["below"] else 1 + _ROUNDING)
+    return any(low * value <= stated <= high * value for stated in known)
 
 
 def _is_loose(number: regex.Match[str]) -> bool:

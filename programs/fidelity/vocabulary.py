@@ -43,6 +43,9 @@ not-only not-just no-doubt no-matter no-wonder not-long not-merely
 """)
 NEGATION_LOOK_ALIKES = _words("是-否 能-否 特-别 分-别 区-别 性-别 告-别 识-别 级-别 个-别 除-非 南-非")
 
+# What web pages say around an article.
+PAGE_FURNITURE = _words("advertisement cookies inbox log login newsletter subscribe subscribing")
+
 DATES = _words("""
 january february march april may june july august september october november december monday tuesday wednesday
 thursday friday saturday sunday
@@ -63,6 +66,7 @@ ALIASES = [
         "uk britain british england english united kingdom",
         "gop republican republicans",
         "covid coronavirus sars cov",
+        "twitter tweet tweets tweeted tweeting",
     )
 ]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from salf.programs.fidelity.entailment import SUGGESTED_MODEL
+from salf.programs.fidelity import SUGGESTED_MODEL
 from salf.programs.fidelity.gate import FAILURES, PAPER_LENGTH_TOLERANCE, FidelityGate
 from support.news import make_items
 
