@@ -53,7 +53,7 @@ def _tell(event: Event) -> None:
         case Notice():
             say(event.message)
         case PromptTried(accepted=True, parent=str()):
-            say(f"Round {event.round}: new instructions for {event.role}: {event.why}.")
+            say(f"Round {event.round}: a new prompt for {event.role}: {event.why}.")
         case RoundFinished():
             passed = ", ".join(f"{rate:.0%} of {label}" for label, rate in event.pass_rate.items())
             say(

@@ -20,7 +20,7 @@ from salf.optimizers.paper import PaperContest
 from salf.optimizers.settings import GameSettings
 from salf.programs.cascade import prompted_part
 from salf.programs.detector import Detector
-from salf.programs.fidelity.gate import PAPER_LENGTH_TOLERANCE, FidelityGate
+from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, PAPER_LENGTH_TOLERANCE, FidelityGate
 from salf.programs.rewriter import Rewriter
 from salf.text import DEFAULT_READ_WORDS, clean, defuse
 
@@ -87,9 +87,8 @@ class AdversarialTeleprompter(Teleprompter):
 
     def _contest(self, student: dspy.Module, train: list[Item], val: list[Item]) -> Contest:
         name = self.settings.optimizer
-        game = Game(
-            self.settings, self.listener, FidelityGate(PAPER_LENGTH_TOLERANCE) if name == "paper" else FidelityGate()
-        )
+        tolerance = PAPER_LENGTH_TOLERANCE if name == "paper" else DEFAULT_LENGTH_TOLERANCE
+        game = Game(self.settings, self.listener, FidelityGate(tolerance, self.settings.entailment_model))
         detector = student.deepcopy()
         for _, module in detector.named_sub_modules():
             module._compiled = False  # DSPy hides the predictors of a module that is marked compiled

@@ -12,7 +12,7 @@ from salf.optimizers.events import Listener, Notice, PromptTried, Side
 from salf.optimizers.examiner import Examiner
 from salf.optimizers.settings import GameSettings
 from salf.programs.fidelity.gate import FidelityGate
-from salf.programs.prompts import instructions_of
+from salf.programs.prompts import prompts_of
 
 Keep = Callable[[dspy.Module], None]
 """A step hands over each better program as soon as it has it, so that a budget stop loses none."""
@@ -36,10 +36,10 @@ class Game:
         self.listener(Notice(message=message))
 
     def tried(self, side: Side, before: dspy.Module | None, after: dspy.Module, **details: Any) -> None:
-        """Announce each role whose instructions differ between `before` (None for the start) and `after`."""
-        parents = instructions_of(before) if before else {}
+        """Announce each role whose prompt differs between `before` (None for the start) and `after`."""
+        parents = prompts_of(before) if before else {}
         tokens = sum(tokens_requested().values())
-        for role, text in instructions_of(after).items():
+        for role, text in prompts_of(after).items():
             if text != parents.get(role):
                 details |= {"text": text, "parent": parents.get(role), "tokens": tokens}
                 self.listener(PromptTried(round=self.round, side=side, role=role, **details))

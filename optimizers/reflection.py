@@ -7,13 +7,17 @@ import dspy
 
 from salf.data.items import Item
 from salf.errors import Unanswered
+from salf.models.adapter import SYSTEM
 from salf.models.asking import ask
 from salf.models.replies import is_refusal
+from salf.programs.signatures import Classify
 from salf.text import count_words, excerpt, terms
 
 MAX_RULE_WORDS = 40
 RULES_PER_REFLECTION = 3
 _COPIED_RUN = 6
+_ECHOED_RUN = 5
+_ECHOED_SHARE = 0.8
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]|rule \d*:)\s*", re.I)
 _INNER_CAPITAL = re.compile(r"(?<=[a-z,] )[\"“']?([A-Z][a-z]+)")
 
@@ -44,7 +48,16 @@ def propose_rules(instructions: str, examples: Sequence[Item], words: int, seed:
     whole = lines[:-1] if answer.cut_off and len(lines) > 1 else lines
     rules = [excerpt(line, MAX_RULE_WORDS) for line in whole if count_words(line) > 2 and not line.endswith(":")]
     new = [rule for rule in dict.fromkeys(rules) if rule not in instructions and not is_refusal(rule)]
-    return new[:RULES_PER_REFLECTION]
+    return [rule for rule in new if not _is_echo(rule)][:RULES_PER_REFLECTION]
+
+
+def _is_echo(rule: str) -> bool:
+    """Small teachers repeat the request, or a bare verdict. On a few held-out items such a line can win by luck."""
+    request = f"{ProposeRules.instructions} {Classify.instructions}"
+    words, asked = terms(rule), set(terms(f"{SYSTEM} {request} rules label labels"))
+    return sum(word in asked for word in words) >= _ECHOED_SHARE * len(words) or bool(
+        _shared_run(rule, ProposeRules.instructions, _ECHOED_RUN)
+    )
 
 
 def copied_from(rule: str, items: Sequence[Item], words_read: int) -> str | None:
@@ -53,6 +66,10 @@ def copied_from(rule: str, items: Sequence[Item], words_read: int) -> str | None
     for name in _INNER_CAPITAL.findall(rule):
         if re.search(rf"\b{name}\b", text) and not re.search(rf"\b{name.lower()}\b", text):
             return str(name)
+    return _shared_run(rule, text, _COPIED_RUN)
+
+
+def _shared_run(rule: str, text: str, length: int) -> str | None:
     words, source = terms(rule), f" {' '.join(terms(text))} "
-    runs = (" ".join(words[start : start + _COPIED_RUN]) for start in range(len(words) - _COPIED_RUN + 1))
+    runs = (" ".join(words[start : start + length]) for start in range(len(words) - length + 1))
     return next((run for run in runs if f" {run} " in source), None)

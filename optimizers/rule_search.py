@@ -13,6 +13,7 @@ import numpy as np
 
 from salf.data.items import LABELS, Item
 from salf.data.splits import balanced_sample
+from salf.optimizers.free_edits import try_free_edits
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import Entry, race
 from salf.optimizers.reflection import copied_from, propose_rules
@@ -27,6 +28,7 @@ PATIENCE = 3
 class Tactics:
     """What the ablation in docs/compare.md varies. Leads are in standard errors."""
 
+    free_edits: bool = True
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""
     most_batches: float = 4
@@ -51,9 +53,11 @@ TACTICS = Tactics()
 def search_rules(
     game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep, tactics: Tactics = TACTICS
 ) -> None:
-    """Up to `steps` reflections for the deciding role, until a plateau; then one for another, a new one each round."""
+    """Free edits and up to `steps` reflections for the deciding role; then one for another, a new one each round."""
     deciding = deciding_role(program)
     search = _Search(game, train, val, tactics)
+    if tactics.free_edits and (found := try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead)):
+        keep(program := found)
     draft, lead, stalls = program, tactics.first_lead, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)

@@ -17,6 +17,24 @@ def instructions_of(program: dspy.Module) -> dict[str, str]:
     return {name: predictor.signature.instructions for name, predictor in program.named_predictors()}
 
 
+def prompts_of(program: dspy.Module) -> dict[str, str]:
+    """For people to read: each role's instructions, and then its examples."""
+    return {
+        name: "\n\nExample:\n".join([predictor.signature.instructions, *map(_shown, predictor.demos)])
+        for name, predictor in program.named_predictors()
+    }
+
+
+def _shown(demo: dspy.Example) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in dict(demo).items() if value and name != "augmented")
+
+
+def with_examples(program: Program, role: str, examples: Sequence[dspy.Example]) -> Program:
+    changed: Program = program.deepcopy()
+    dict(changed.named_predictors())[role].demos = list(examples)
+    return changed
+
+
 def with_instructions(program: Program, texts: dict[str, str]) -> Program:
     """A copy of `program` with new instructions for the named roles."""
     changed: Program = program.deepcopy()

@@ -29,21 +29,19 @@ RUN_FILE = Path(__file__).parent.parent / "compare-sim.toml"
 TUNING = {"seed": 0, "seeds": 4, "curve_points": 16}
 _OURS: list[dict[str, Any]] = [
     {},
-    {"clear_lead": 1},
-    {"clear_lead": 2},
-    *({"clear_lead": 2} | change for change in ({"drafts": False}, {"later_lead": 1}, {"most_batches": 2})),
-    *(
-        {"clear_lead": 2, "reflections": 1} | change
-        for change in ({}, {"errors_first": True}, {"rules_alone": True}, {"clear_lead": 99, "tolerated_lag": 99})
-    ),
+    {"free_edits": False},
+    {"drafts": False},
+    {"errors_first": True},
+    {"rules_alone": True},
+    {"clear_lead": 99, "tolerated_lag": 99},
 ]
-_GEPA = [(64, 4 / 3), (64, 8 / 3), (32, 1 / 6), (32, 2 / 3), (32, 4 / 3), (32, 8 / 3), (16, 4 / 3)]
-_MIPRO = [(64, 4, 0), (64, 1, 0), (32, 1, 0), (32, 1, 2)]
+_GEPA = [(64, 4 / 3), (32, 1 / 6), (32, 4 / 3), (16, 4 / 3)]
+_MIPRO = [(64, 4), (32, 1)]
 
 
 def variants() -> Contestants:
     sizes = [("gepa", Sizes(val, gepa_batches=batches)) for val, batches in _GEPA]
-    sizes += [("mipro", Sizes(val, mipro_batches=batches, mipro_demos=demos)) for val, batches, demos in _MIPRO]
+    sizes += [("mipro", Sizes(val, mipro_batches=batches)) for val, batches in _MIPRO]
     ours = {f"salf {change}": partial(search_rules, tactics=Tactics(**change)) for change in _OURS}
     return {**ours, **{f"{name} {size}": stock_steps(name, size)[0] for name, size in sizes}}
 

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from salf.experiments.compiling.config import CompileConfig
 from salf.experiments.config import RunConfig
 from salf.models.options import DEFAULT_MODEL, ROLES
-from salf.optimizers.settings import OPTIMIZERS, GameSettings
+from salf.optimizers.settings import EXAMPLES_HELP, OPTIMIZERS, GameSettings
 from salf.text import DEFAULT_READ_WORDS
 
 START = "start"
@@ -43,6 +43,7 @@ class CompareConfig(RunConfig):
     )
     turn_tokens: int = Field(default=48, ge=4, le=4096, description="the longest turn of a debater")
     batch_items: int = Field(default=24, ge=2, description="training items studied at a time")
+    examples: int = Field(default=2, ge=0, le=16, description=EXAMPLES_HELP)
     val_items: int = Field(default=64, ge=4, description="held-out items, which also fit every threshold")
     test_items: int = Field(default=100, ge=2, description="test items that are scored, each with its rewrite")
     curve_points: int = Field(default=8, ge=1, description="the most programs of one run that are scored")
@@ -78,4 +79,4 @@ class CompareConfig(RunConfig):
         return CompileConfig.checked({**shared, "rewrites": [*self.rewrites, *self.test_rewrites]})
 
     def game_settings(self, seed: int, **others: Any) -> GameSettings:
-        return GameSettings(batch_items=self.batch_items, val_items=self.val_items, seed=seed, **others)
+        return GameSettings(**self.model_dump(include={"batch_items", "val_items", "examples"}), seed=seed, **others)

@@ -23,7 +23,8 @@ class Estimate(BaseModel):
 def estimate_compile(config: CompileConfig) -> Estimate:
     caps = Models(config).describe_caps()
     # No early stop, and no encoder: it changes which items are hard, not how many are read.
-    full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", "max_tokens": None, "max_cost": None})
+    unset = dict.fromkeys(("max_tokens", "max_cost", "entailment_model"))
+    full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", **unset})
     sides, student = read_sides(full), starting_detector(full)
     rehearsal = Rehearsal(Models(full, default_cap=False))
     with rehearsal.models.active():

@@ -25,7 +25,8 @@ from salf.optimizers.game import Game
 from salf.optimizers.settings import GameSettings
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.detector import Detector
-from salf.programs.prompts import instructions_of
+from salf.programs.fidelity.gate import FidelityGate
+from salf.programs.prompts import instructions_of, prompts_of
 from salf.programs.rewriter import Rewriter
 from salf.programs.storage import save
 
@@ -35,6 +36,7 @@ def compile_detector(config: CompileConfig, listener: Listener = lambda event: N
     began = time.monotonic()
     config = with_earlier_promise(config)
     sides, student = read_sides(config), starting_detector(config)
+    FidelityGate(entailment_model=config.entailment_model)  # a bad name is refused before anything is written
     items = ((item.id, item.text, item.label) for item in (*sides.train, *sides.val, *sides.test))
     with open_run(config, chain(items, instructions_of(student).values())) as run:
         record = new_record(config, sides, run.run_id, run.models.simulated)
@@ -93,7 +95,7 @@ def optimize_and_test(
         teleprompter.compile(student, trainset=sides.train, valset=sides.val)
         assert teleprompter.outcome is not None
         outcome = teleprompter.outcome
-        record.winners = instructions_of(prompted_part(outcome.detector)) | instructions_of(outcome.rewriter)
+        record.winners = prompts_of(prompted_part(outcome.detector)) | prompts_of(outcome.rewriter)
         if isinstance(outcome.detector, Cascade):
             hear(Notice(message=_describe_routes(outcome.detector)))
     store(outcome)

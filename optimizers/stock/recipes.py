@@ -22,7 +22,6 @@ class Sizes:
     """The examples in one of GEPA's reflections, in units of `batch_items`."""
     mipro_batches: float = 4
     """The examples from which MIPROv2 summarises the data."""
-    mipro_demos: int = 0
 
 
 class _InOrder:
@@ -58,11 +57,12 @@ def gepa(course: Course, sizes: Sizes) -> None:
 
 def mipro(course: Course, sizes: Sizes) -> None:
     size = _count(course, sizes.mipro_batches)
+    demos = course.game.settings.examples if course.task.side == "detector" else 0
     dspy.MIPROv2(
         metric,
         prompt_model=course.teacher(),
-        max_bootstrapped_demos=sizes.mipro_demos,
-        max_labeled_demos=sizes.mipro_demos,
+        max_bootstrapped_demos=demos,
+        max_labeled_demos=demos,
         auto=None,
         num_candidates=_CANDIDATES,
         num_threads=1,

@@ -1,0 +1,55 @@
+"""Edits that need no teacher, so that only their race costs tokens: counted words, and examples."""
+
+import zlib
+from collections.abc import Sequence
+
+import dspy
+
+from salf.data.items import Item
+from salf.data.splits import balanced_sample
+from salf.optimizers.game import Game
+from salf.optimizers.racing import FIRST_HEAT, placements, race
+from salf.optimizers.telling_words import counted_rules
+from salf.programs.prompts import deciding_role, instructions_of, split_rules, with_examples, with_rules
+from salf.text import DEFAULT_READ_WORDS, excerpt, terms
+
+EXAMPLE_WORDS = 50
+WEAK_AUC = 0.6
+"""Examples make every verdict dearer, so only a judge below this is offered them."""
+
+
+def try_free_edits(
+    game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], most_rules: int, clear_lead: float
+) -> dspy.Module | None:
+    """The edit that beats `program` on `val`, if one does."""
+    role = deciding_role(program)
+    words, instructions = getattr(program, "read_words", DEFAULT_READ_WORDS), instructions_of(program)[role]
+    # The other half stays unstudied, for fitting routes and promising a rate of false alarms.
+    counted = _half(train, game.settings.seed)
+    edits: dict[str, tuple[dspy.Module, Sequence[Item]]] = {}
+    rules = list(counted_rules(counted, words, set(terms(instructions))).values())
+    if rules and len(split_rules(instructions)[1]) + len(rules) <= most_rules:
+        edits["Name the words that tell the training items apart."] = with_rules(program, rules), counted
+    is_weak = placements(game.examiner, program, val[:FIRST_HEAT]).mean() < WEAK_AUC
+    if is_weak and game.settings.examples and _takes_examples(program, role):
+        picked = balanced_sample(train, game.settings.examples, game.seed("examples"))
+        shown = [dspy.Example(text=excerpt(item.text, min(words, EXAMPLE_WORDS)), label=item.label) for item in picked]
+        edits["Show training items of each class."] = with_examples(program, role, shown), picked
+    # A judge near chance has little to lose, so an early lead need not be so clear.
+    entries = race(game.examiner, program, [edit for edit, _ in edits.values()], val, 1, 1 if is_weak else clear_lead)
+    for (change, (_, source)), entry in zip(edits.items(), entries, strict=True):
+        details = {"accepted": entry.won, "why": entry.why, "rewards": entry.rewards()}
+        game.tried("detector", program, entry.program, gradient=change, **details)
+        if entry.won:
+            game.studied.update(item.source for item in source)
+    return next((entry.program for entry in entries if entry.won), None)
+
+
+def _half(items: Sequence[Item], seed: int) -> list[Item]:
+    """The same articles in every round, each with its rewrites."""
+    return [item for item in items if zlib.crc32(f"{seed} {item.source}".encode()) & 16]
+
+
+def _takes_examples(program: dspy.Module, role: str) -> bool:
+    signature = dict(program.named_predictors())[role].signature
+    return "text" in signature.input_fields and "label" in signature.output_fields
