@@ -72,7 +72,7 @@ def test_a_proposal_to_always_say_fake_is_rejected():
         detector, _, events = optimize(salf.DirectDetector(), at(server), rounds=1)
     proposals = [tried for tried in of(PromptTried, events) if "Always say fake" in tried.text]
     assert proposals and not any(tried.accepted for tried in proposals)
-    assert instructions_of(detector) == instructions_of(salf.DirectDetector())
+    assert "Always say fake" not in instructions_of(detector)["judge"]
 
 
 @pytest.mark.parametrize("optimizer", ["salf", "paper"])

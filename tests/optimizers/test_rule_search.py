@@ -9,7 +9,7 @@ from salf.optimizers.examiner import Examiner
 from salf.optimizers.game import Game
 from salf.optimizers.racing import FIRST_HEAT, race
 from salf.optimizers.reflection import copied_from, propose_rules
-from salf.optimizers.rule_search import MAX_RULES, PATIENCE, search_rules
+from salf.optimizers.rule_search import MAX_RULES, PATIENCE, Tactics, search_rules
 from salf.optimizers.settings import GameSettings
 from salf.programs.prompts import instructions_of, split_rules, with_rules
 from support.news import CUES, make_items
@@ -62,7 +62,8 @@ def test_the_search_stops_at_a_plateau():
     kept = []
     server = ChatServer(lambda body: None if wants_verdict(body) else reply("Sorry, I cannot help with that."))
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
-        search_rules(Game(GameSettings(steps=50, batch_items=2)), START, ITEMS, ITEMS[:8], kept.append)
+        game = Game(GameSettings(steps=50, batch_items=2))
+        search_rules(game, START, ITEMS, ITEMS[:8], kept.append, Tactics(free_edits=False))
     assert kept == []
     assert PATIENCE <= len(server.requests) <= 2 * PATIENCE
 
@@ -82,3 +83,15 @@ def test_a_rule_that_copies_a_name_or_a_phrase_is_caught():
     assert copied_from("Distrust any story about Marlow.", items, 200) == "Marlow"
     assert copied_from("It is fake if the town clock has been reading minds.", items, 200)
     assert copied_from("Distrust claims that name no source.", items, 200) is None
+
+
+def test_a_teacher_that_repeats_the_request_proposes_nothing_but_its_real_rule():
+    lines = [
+        "A detector follows the prompt above.",
+        "The text is fake news.",
+        "Each of these guidelines must hold for other news too, with no exceptions at all.",
+        "Distrust claims that name no source.",
+    ]
+    server = ChatServer(lambda body: reply("\n".join(lines)))
+    with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
+        assert propose_rules("Decide.", ITEMS[:4], 200, seed=0) == lines[-1:]

@@ -210,3 +210,41 @@ def test_an_entailment_model_catches_what_words_miss_and_spares_what_they_wrongl
     assert FidelityGate(None).check(original, reworded) == ["lost_fact"]
     assert strict.check(original, reworded) == []
     assert strict.check(CHINESE, CHINESE_FAITHFUL) == []
+
+
+def test_an_entailment_model_finds_a_change_deep_in_a_sentence():
+    pytest.importorskip("torch")
+    strict = FidelityGate(None, SUGGESTED_MODEL)
+    original = (
+        "After a long meeting about the bridge on Monday, Mayor Holt blamed Senator Crane for the delays. "
+        "Work on the northern pier hasn't started, and the council will meet again next week."
+    )
+    faithful = (
+        "Mayor Holt held Senator Crane responsible for the delays once Monday's lengthy talks on the bridge ended. "
+        "The council gathers again next week, and work on the northern pier has yet to begin."
+    )
+    assert strict.check(original, faithful) == []
+    swapped = faithful.replace("Mayor Holt held Senator Crane", "Senator Crane held Mayor Holt")
+    for changed in (swapped, faithful.replace("has yet to begin", "has started")):
+        assert strict.check(original, changed) == ["lost_fact"]
+
+
+@pytest.mark.parametrize(
+    ("figure", "is_invented"),
+    [
+        ("over 100,000", False),
+        ("about 105,000", False),
+        ("nearly 100,000", True),
+        ("over 50,000", True),
+        ("100,000", True),
+    ],
+)
+def test_a_number_may_be_rounded_if_the_rewrite_says_so(figure, is_invented):
+    original = "The fires forced 102,000 residents from their homes."
+    failures = FidelityGate(None).check(original, f"Because of the fires, {figure} residents left their homes.")
+    assert failures == ["invented_detail"] * is_invented
+
+
+def test_a_request_to_subscribe_is_no_opening_claim():
+    original = f"Subscribe today and get daily updates straight to your inbox. {ORIGINAL}"
+    assert FidelityGate(None).check(original, FAITHFUL) == []

@@ -1,17 +1,21 @@
 import json
+import random
 import shutil
 import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import salf
 from salf.data.items import Item
 from salf.errors import InputError
 from salf.metrics.classification import auc
+from salf.programs.screen import heads
 from salf.programs.screen.model import Screen
 from support.news import make_items
 
@@ -76,6 +80,36 @@ def save_bert(folder):
 def test_the_encoder_knows_words_that_the_ngrams_never_saw(screen):
     assert auc([reading.logit for reading in screen.read(TEXTS)], [item.is_fake for item in TEST]) > 0.95
     assert auc([screen.held_out[item.id] for item in TRAIN], [item.is_fake for item in TRAIN]) > 0.95
+
+
+def test_a_detector_saved_by_release_0_1_gives_the_same_verdicts():
+    folder = Path(__file__).parent.parent / "released" / "format-1"
+    detector = salf.load(folder)
+    for text, p_fake in json.loads((folder / "p_fake.json").read_text()).items():
+        assert detector(text=text).p_fake == pytest.approx(p_fake, abs=1e-4)
+
+
+@pytest.mark.parametrize("landmarks", [heads.MOST_LANDMARKS, 180])
+def test_labels_that_no_weighted_sum_gives_are_learnt_and_survive_saving(landmarks, monkeypatch):
+    monkeypatch.setattr(heads, "MOST_LANDMARKS", landmarks)
+    rng, kinds = random.Random(0), [words.split()[:4] for words in WORDS.values()]
+    pairs = [(first, second) for _ in range(60) for first in (0, 1) for second in (0, 1)]
+    # Fake where an animal meets a city, so no word leans either way.
+    items = [
+        Item(str(n), f"{rng.choice(kinds[a])} {n} {rng.choice(kinds[b])}", "fake" if a != b else "real")
+        for n, (a, b) in enumerate(pairs)
+    ]
+    fitted = Screen.fit(items[:200], encoder=SMALL_ENCODER)
+    meta, arrays = fitted.to_arrays()
+    assert meta["meaning"]["head"] == "kernel"
+    assert len(arrays["encoding_weights"]) == min(landmarks, 200)
+    texts = [item.text for item in items[200:]]
+    readings = Screen.from_arrays(json.loads(json.dumps(meta)), arrays).read(texts)
+    assert readings == fitted.read(texts)
+    assert auc([reading.logit for reading in readings], [item.is_fake for item in items[200:]]) > 0.9
+    for name, damaged in (("landmarks", arrays["landmarks"][1:]), ("encoding_spread", 0 * arrays["encoding_spread"])):
+        with pytest.raises(InputError, match="damaged"):
+            Screen.from_arrays(meta, arrays | {name: damaged})
 
 
 def test_a_reading_depends_on_neither_batch_nor_thread_nor_storage(screen):
