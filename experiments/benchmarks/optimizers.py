@@ -29,7 +29,7 @@ RUN_FILE = Path(__file__).parent.parent / "compare-sim.toml"
 TUNING = {"seed": 0, "seeds": 4, "curve_points": 16}
 _OURS: list[dict[str, Any]] = [
     {},
-    {"free_edits": False},
+    {"free_edits": 0},
     {"drafts": False},
     {"errors_first": True},
     {"rules_alone": True},

@@ -63,7 +63,7 @@ def test_the_search_stops_at_a_plateau():
     server = ChatServer(lambda body: None if wants_verdict(body) else reply("Sorry, I cannot help with that."))
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
         game = Game(GameSettings(steps=50, batch_items=2))
-        search_rules(game, START, ITEMS, ITEMS[:8], kept.append, Tactics(free_edits=False))
+        search_rules(game, START, ITEMS, ITEMS[:8], kept.append, Tactics(free_edits=0))
     assert kept == []
     assert PATIENCE <= len(server.requests) <= 2 * PATIENCE
 
