@@ -9,9 +9,9 @@ from salf.data.items import Item
 from salf.data.splits import balanced_sample
 from salf.optimizers.game import Game
 from salf.optimizers.racing import FIRST_HEAT, placements, race
-from salf.optimizers.telling_words import counted_rules
+from salf.optimizers.telling_words import OPENING, counted_rules
 from salf.programs.prompts import deciding_role, instructions_of, split_rules, with_examples, with_rules
-from salf.text import DEFAULT_READ_WORDS, excerpt, terms
+from salf.text import DEFAULT_READ_WORDS, excerpt
 
 EXAMPLE_WORDS = 50
 WEAK_AUC = 0.6
@@ -30,10 +30,10 @@ def try_free_edits(
     """The edit that beats `program` on `val`, if one does."""
     role = deciding_role(program)
     words, instructions = getattr(program, "read_words", DEFAULT_READ_WORDS), instructions_of(program)[role]
-    # The other half stays unstudied, for fitting routes and promising a rate of false alarms.
-    counted = _half(train, game.settings.seed)
+    counted = _half(train, game.settings.seed) if game.spares_items else train
     edits: dict[str, tuple[dspy.Module, Sequence[Item]]] = {}
-    rules = list(counted_rules(counted, words, set(terms(instructions))).values())
+    # Once only: further words are weaker, and crowd out the teacher's rules.
+    rules = [] if OPENING in instructions else list(counted_rules(counted, words).values())
     if rules and len(split_rules(instructions)[1]) + len(rules) <= most_rules:
         edits["Name the words that tell the training items apart."] = with_rules(program, rules), counted
     is_weak = placements(game.examiner, program, val[:FIRST_HEAT]).mean() < WEAK_AUC

@@ -27,6 +27,8 @@ class Game:
     round: int = 0
     studied: set[str] = field(default_factory=set)
     """The sources of the items that the teacher has seen, which can no longer count as held out."""
+    spares_items: bool = False
+    """Whether some training items must stay unstudied, to fit routes or to promise a rate of false alarms."""
 
     def seed(self, *about: object) -> int:
         """A seed that depends on the run's seed, the round and `about` alone."""

@@ -40,6 +40,7 @@ class Hardening(Contest):
 
     def prepare(self) -> None:
         settings = self.game.settings
+        self.game.spares_items = isinstance(self.detector, Cascade) or settings.max_false_alarms is not None
         self._pool = balanced_sample(self.train.originals, None, self.game.seed("train"))
         held = balanced_sample(self.val.originals, None, self.game.seed("val"))
         if isinstance(self.detector, Cascade):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from salf.data.items import LABELS, Item, Label
 from salf.metrics.classification import Floats
 from salf.text import excerpt, is_unspaced, terms
 
+OPENING = "Is the text above about"
 WORDS_PER_RULE = 6
 _LEAST_ERRORS = 2.5
 """By how many standard errors a word must be commoner in one class."""
@@ -22,16 +23,16 @@ _LINK = regex.compile(r"https?://\S+|&\w+;")
 _CAPITALISED = regex.compile(r"\p{Lu}[\w'’]*")
 
 
-def counted_rules(items: Sequence[Item], words_read: int, known: Collection[str] = ()) -> dict[Label, str]:
-    """A rule for each class that has telling words, other than the `known` ones."""
+def counted_rules(items: Sequence[Item], words_read: int) -> dict[Label, str]:
+    """A rule for each class that has telling words."""
     return {
-        label: f"Is the text above about {', '.join(map(_quoted, words))}? If so, it is {label}."
-        for label, words in telling_words(items, words_read, known).items()
+        label: f"{OPENING} {', '.join(map(_quoted, words))}? If so, it is {label}."
+        for label, words in telling_words(items, words_read).items()
         if words
     }
 
 
-def telling_words(items: Sequence[Item], words_read: int, known: Collection[str] = ()) -> dict[Label, list[str]]:
+def telling_words(items: Sequence[Item], words_read: int) -> dict[Label, list[str]]:
     """Strongest first, and each adding to the others. Names are left out: they would date the detector.
 
     An article and its rewrites count once, so a word that rewording removes counts for less.
@@ -69,12 +70,12 @@ def telling_words(items: Sequence[Item], words_read: int, known: Collection[str]
     table = np.column_stack([present[:, shortlist].toarray(), is_fake]).astype(float)
     table = (table - np.average(table, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
     table /= np.linalg.norm(table, axis=0)
-    most = min(len(known) + 4 * WORDS_PER_RULE, int(np.linalg.matrix_rank(table[:, :-1])))
+    most = min(4 * WORDS_PER_RULE, int(np.linalg.matrix_rank(table[:, :-1])))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it warns of a fit that is perfect early
         slopes = np.atleast_1d(orthogonal_mp(table[:, :-1], table[:, -1], n_nonzero_coefs=most))
     for at, slope in zip(shortlist, slopes, strict=True):
         own = found["fake" if errors[at] > 0 else "real"]
-        if slope * errors[at] > 0 and words[at] not in known and len(own) < WORDS_PER_RULE:
+        if slope * errors[at] > 0 and len(own) < WORDS_PER_RULE:
             own.append(words[at])
     return found
 

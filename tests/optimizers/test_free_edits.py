@@ -17,7 +17,7 @@ TRAIN, VAL = make_items(200, signal=0.95, seed=1, prefix="t"), make_items(32, si
 
 def edit(server, start=None, **settings):
     events = []
-    game = Game(GameSettings(**settings), events.append)
+    game = Game(GameSettings(**settings), events.append, spares_items=True)
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
         found = try_free_edits(game, start or salf.DirectDetector(), TRAIN, VAL, most_rules=10, clear_lead=1.5)
     return found, game, [event for event in events if isinstance(event, PromptTried)]
@@ -36,6 +36,7 @@ def test_counted_words_win_without_a_teacher_and_leave_items_unstudied():
     assert any(f'"{cue}"' in instructions_of(found)["judge"] for cue in CUES["fake"])
     assert game.studied < {item.id for item in TRAIN}
     assert 60 < len(game.studied) < 140
+    assert edit(ChatServer(), found, examples=0)[2] == []
 
 
 def test_a_judge_that_heeds_no_rule_gets_examples_which_are_announced_and_saved(tmp_path):
@@ -67,7 +68,6 @@ def test_names_links_and_words_of_both_classes_are_not_telling():
     items = news("fake", "Marlow and miracle clocks at https://hoax.example") + news("real", "audited clocks")
     assert {word for words in telling_words(items, 200).values() for word in words} <= {"miracle", "audited"}
     assert any(telling_words(items, 200).values())
-    assert not any(telling_words(items, 200, known={"miracle", "audited"}).values())
 
 
 def test_a_word_that_rewording_removes_gives_way_to_one_that_lasts():
