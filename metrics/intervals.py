@@ -22,6 +22,13 @@ class Interval(BaseModel):
         low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
         return cls(value=float(np.asarray(value)), low=float(low), high=float(high))
 
+    def allowing_for_luck(self, observations: int) -> "Interval":
+        """For a rate. A sample that is all right or all wrong resamples to itself, so take Clopper-Pearson's bound."""
+        if self.low != self.high or self.value not in (0, 1) or not observations:
+            return self
+        bound = 0.025 ** (1 / observations)
+        return self.model_copy(update={"low": bound} if self.value else {"high": 1 - bound})
+
     @property
     def excludes_zero(self) -> bool:
         return self.low > 0 or self.high < 0
@@ -46,7 +53,8 @@ def macro_f1_interval(
     truth: Sequence[Label | None], verdicts: Sequence[Label | None], clusters: Sequence[Hashable] | None = None
 ) -> Interval:
     rows = tallies(truth, verdicts)
-    return Interval.around(macro_f1(rows.sum(axis=0)), macro_f1(resampled_totals(rows, clusters)))
+    interval = Interval.around(macro_f1(rows.sum(axis=0)), macro_f1(resampled_totals(rows, clusters)))
+    return interval.allowing_for_luck(len(rows) if clusters is None else len(set(clusters)))
 
 
 def paired_gain(

@@ -30,6 +30,7 @@ def score_interval(runs: Sequence[Floats], less: Sequence[Floats] | None = None)
     observed = by_seed(by_article.sum(axis=0))
     resampled = resampled_totals(by_article.reshape(len(by_article), -1)).reshape(-1, *by_article.shape[1:])
     articles = Interval.around(observed.mean(), by_seed(resampled).mean(axis=-1))
+    articles = articles.allowing_for_luck(len(by_article)) if less is None else articles
     seeds = t.ppf(0.975, len(runs) - 1) * observed.std(ddof=1) / np.sqrt(len(runs)) if len(runs) > 1 else 0.0
     value = articles.value
     low, high = value - np.hypot(value - articles.low, seeds), value + np.hypot(articles.high - value, seeds)

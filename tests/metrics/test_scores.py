@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from salf.metrics.calibration import (
@@ -81,3 +82,11 @@ def test_operating_points():
     assert recall_at_false_alarms([0.9, 0.6, 0.7, 0.1], [True, True, False, False], 0.0) == 0.5
     assert recall_at_false_alarms([0.9, 0.6, 0.7, 0.1], [True, True, False, False], 0.5) == 1
     assert precision_at_prevalence(0.9, 0.1, 0.1) == pytest.approx(0.5)
+
+
+def test_a_small_sample_that_is_all_right_or_all_wrong_is_not_certain():
+    truth = ["fake", "real"] * 20
+    right, wrong = macro_f1_interval(truth, truth), macro_f1_interval(truth, truth[::-1])
+    exact = binomtest(40, 40).proportion_ci().low
+    assert (right.low, right.high, wrong.low, wrong.high) == pytest.approx((exact, 1, 0, 1 - exact))
+    assert macro_f1_interval(truth, truth, [index // 2 for index in range(40)]).low < right.low
