@@ -11,6 +11,7 @@ from salf.data.items import LABELS, Item
 from salf.data.splits import hold_out
 from salf.errors import BudgetReached, InputError
 from salf.metrics.rewards import has_converged
+from salf.models.asking import role_lm
 from salf.models.roles import unless_a_run_is_active
 from salf.optimizers.contest import Contest, Material
 from salf.optimizers.events import Listener, RoundFinished, StopReason
@@ -88,7 +89,9 @@ class AdversarialTeleprompter(Teleprompter):
     def _contest(self, student: dspy.Module, train: list[Item], val: list[Item]) -> Contest:
         name = self.settings.optimizer
         tolerance = PAPER_LENGTH_TOLERANCE if name == "paper" else DEFAULT_LENGTH_TOLERANCE
-        game = Game(self.settings, self.listener, FidelityGate(tolerance, self.settings.entailment_model))
+        simulated = getattr(role_lm("rewriter"), "model", None) == "sim"
+        gate = FidelityGate.for_run(tolerance, self.settings.entailment_model, simulated=simulated)
+        game = Game(self.settings, self.listener, gate)
         detector = student.deepcopy()
         for _, module in detector.named_sub_modules():
             module._compiled = False  # DSPy hides the predictors of a module that is marked compiled

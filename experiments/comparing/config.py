@@ -79,4 +79,6 @@ class CompareConfig(RunConfig):
         return CompileConfig.checked({**shared, "rewrites": [*self.rewrites, *self.test_rewrites]})
 
     def game_settings(self, seed: int, **others: Any) -> GameSettings:
-        return GameSettings(**self.model_dump(include={"batch_items", "val_items", "examples"}), seed=seed, **others)
+        sizes = self.model_dump(include={"batch_items", "val_items", "examples"})
+        # One gate on every machine, with PyTorch or without, so that results can be set side by side.
+        return GameSettings(**sizes, entailment_model="none", seed=seed, **others)

@@ -23,7 +23,7 @@ class Estimate(BaseModel):
 def estimate_compile(config: CompileConfig) -> Estimate:
     caps = Models(config).describe_caps()
     # No early stop, and no encoder: it changes which items are hard, not how many are read.
-    unset = dict.fromkeys(("max_tokens", "max_cost", "entailment_model"))
+    unset = {"max_tokens": None, "max_cost": None, "entailment_model": "none"}
     full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", **unset})
     sides, student = read_sides(full), starting_detector(full)
     rehearsal = Rehearsal(Models(full, default_cap=False))

@@ -25,7 +25,7 @@ from salf.optimizers.game import Game
 from salf.optimizers.settings import GameSettings
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.detector import Detector
-from salf.programs.fidelity.gate import FidelityGate
+from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, FidelityGate
 from salf.programs.prompts import instructions_of, prompts_of
 from salf.programs.rewriter import Rewriter
 from salf.programs.storage import save
@@ -36,7 +36,8 @@ def compile_detector(config: CompileConfig, listener: Listener = lambda event: N
     began = time.monotonic()
     config = with_earlier_promise(config)
     sides, student = read_sides(config), starting_detector(config)
-    FidelityGate(entailment_model=config.entailment_model)  # a bad name is refused before anything is written
+    # A bad entailment model is refused before anything is written.
+    FidelityGate.for_run(DEFAULT_LENGTH_TOLERANCE, config.entailment_model, simulated=True)
     items = ((item.id, item.text, item.label) for item in (*sides.train, *sides.val, *sides.test))
     with open_run(config, chain(items, instructions_of(student).values())) as run:
         record = new_record(config, sides, run.run_id, run.models.simulated)

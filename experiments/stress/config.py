@@ -57,7 +57,8 @@ class StressConfig(RunConfig):
         return not self.rewrites
 
     def gate(self) -> FidelityGate:
-        return FidelityGate(self.length_tolerance, self.entailment_model)
+        simulated = self.endpoint("rewriter").model == "sim"
+        return FidelityGate.for_run(self.length_tolerance, self.entailment_model, simulated=simulated)
 
     @field_validator("target", "rewrites", "tune_against", mode="before")
     @classmethod

@@ -1,2 +1,2 @@
 SUGGESTED_MODEL = "cross-encoder/nli-deberta-v3-base"
-ENTAILMENT_HELP = f"make the fidelity gate stricter with this model, such as {SUGGESTED_MODEL}"
+ENTAILMENT_HELP = f"the fidelity gate's model, or none (default: {SUGGESTED_MODEL}, if PyTorch is installed)"

@@ -1,5 +1,6 @@
 """The gate's optional second stage: an entailment model settles what word matching leaves in doubt. English only."""
 
+import threading
 from collections.abc import Sequence
 from functools import cache
 from math import log
@@ -14,6 +15,7 @@ from salf.programs.fidelity.passage import Passage, Sentence
 
 _MOST_TOKENS = 256
 _MOST_REMEMBERED = 8192
+_LOADING = threading.Lock()
 _CLASSES = ("contradiction", "entailment", "neutral")
 
 
@@ -59,11 +61,7 @@ class Entailment:
         self._remembered: dict[Question, _Answer] = {}
 
     def upheld(self, original: Passage, rewrite: Passage, doubts: Sequence[Doubt]) -> list[Doubt]:
-        asked = {
-            doubt: _questions(doubt, original, rewrite)
-            for doubt in doubts
-            if doubt.strength > _RULES[doubt.suspicion].worth_asking
-        }
+        asked = {doubt: _questions(doubt, original, rewrite) for doubt in doubts}
         answers = self._answers({question for questions in asked.values() for question in questions})
         allowance = _PER_LOG_SENTENCE * log(max(len(rewrite.sentences), _FEWEST_SENTENCES))
         upheld = []
@@ -98,9 +96,16 @@ def _questions(doubt: Doubt, original: Passage, rewrite: Passage) -> list[Questi
     return [(premise, each) for each in (claim, doubt.mended) if each]
 
 
-@cache
+def worth_asking(doubts: Sequence[Doubt]) -> list[Doubt]:
+    return [doubt for doubt in doubts if doubt.strength > _RULES[doubt.suspicion].worth_asking]
+
+
 def entailment(name: str) -> Entailment:
-    return Entailment(name)
+    with _LOADING:  # rewrites are checked in many threads, and transformers cannot be imported in two at once
+        return _load(name)
+
+
+_load = cache(Entailment)
 
 
 def _closest_sentences(text: Passage, claim: str) -> str:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from math import log
 
+from salf.errors import require_extra
+from salf.programs.fidelity import SUGGESTED_MODEL
 from salf.programs.fidelity.actors import mirrored_sentences, swapped_names
 from salf.programs.fidelity.claims import added_verdict, lost_claim, unsupported_sentences
-from salf.programs.fidelity.entailment import entailment
+from salf.programs.fidelity.entailment import entailment, worth_asking
 from salf.programs.fidelity.findings import FAILURES, Doubt, Failure, Finding, Suspicion
 from salf.programs.fidelity.names import added_names
 from salf.programs.fidelity.negations import changed_negations
@@ -34,7 +37,7 @@ _PER_LOG_SENTENCE = 0.15
 
 @dataclass(frozen=True)
 class FidelityGate:
-    """By default it compares words, not meanings: it is quick and calls no model, and misses many subtle changes."""
+    """Without an entailment model it compares words, not meanings: that is quick, and misses many subtle changes."""
 
     length_tolerance: float | None = DEFAULT_LENGTH_TOLERANCE
     """How much longer or shorter a rewrite may be, as a share of the original's words. None allows any length."""
@@ -42,8 +45,17 @@ class FidelityGate:
     """A Hugging Face entailment model to settle doubts about English texts. It catches more, and needs PyTorch."""
 
     def __post_init__(self) -> None:
-        if self.entailment_model:
-            entailment(self.entailment_model)  # a bad name fails now, not at the first doubt
+        if self.entailment_model == SUGGESTED_MODEL:
+            require_extra("local", "torch", "the entailment model")  # it loads at the first doubt, if there is one
+        elif self.entailment_model:
+            entailment(self.entailment_model)  # a bad name fails now
+
+    @classmethod
+    def for_run(cls, length_tolerance: float, entailment_model: str | None, *, simulated: bool) -> "FidelityGate":
+        """With no model named, the suggested one where it can run. Simulated rewrites are not worth its time."""
+        if entailment_model is None and not simulated and find_spec("torch") and find_spec("transformers"):
+            entailment_model = SUGGESTED_MODEL
+        return cls(length_tolerance, None if entailment_model == "none" else entailment_model)
 
     def check(self, original: str, rewrite: str) -> list[Failure]:
         """The checks that `rewrite` fails; none if it is a faithful rewording."""
@@ -62,7 +74,8 @@ class FidelityGate:
         mirrored = [Doubt("swapped", sentence.text, strength=1) for sentence in mirrored_sentences(old, new)]
         # The model is slow, so a rewrite that has failed already is spared it.
         if self.entailment_model and not old.is_chinese and not findings:
-            upheld = entailment(self.entailment_model).upheld(old, new, [*mirrored, *doubts])
+            asked = worth_asking([*mirrored, *doubts])
+            upheld = entailment(self.entailment_model).upheld(old, new, asked) if asked else []
         else:
             allowance = _PER_LOG_SENTENCE * log(len(new.sentences))
             upheld = mirrored + [doubt for doubt in doubts if doubt.strength > _DECISIVE[doubt.suspicion] + allowance]

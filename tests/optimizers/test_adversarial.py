@@ -241,3 +241,17 @@ def test_the_debate_gets_items_where_it_pays_within_the_token_limit():
 def test_a_weak_model_cannot_drag_the_cascade_below_the_screen():
     gain, stages, tokens = cascade_with(lambda is_fake, debated, text: guess(text))
     assert (gain, set(stages), tokens) == (0, {"screen"}, 0)
+
+
+@pytest.mark.parametrize(("setting", "failures"), [(None, ["lost_fact"]), ("none", [])])
+def test_a_negated_rewrite_is_thrown_out_by_default(setting, failures):
+    pytest.importorskip("torch")
+    original = "Mayor Holt opened the bridge on Monday. She is happy with the result."
+    negated = "On Monday, Mayor Holt opened the bridge. She is not pleased with the result."
+    examples = [dspy.Example(text=original, label=label) for label in ("fake", "real")]
+    events = []
+    server = ChatServer(lambda body: reply(negated) if "only the rewrite" in question(body) else None)
+    with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
+        teleprompter = salf.AdversarialTeleprompter(listener=events.append, rounds=1, entailment_model=setting)
+        teleprompter.compile(salf.DirectDetector(), trainset=examples, valset=examples)
+    assert [made.failures for made in of(RewriteMade, events)][:2] == [failures] * 2

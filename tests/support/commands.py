@@ -10,6 +10,8 @@ from salf.cli import main
 SMALL = [
     "--encoder",
     "none",
+    "--entailment-model",
+    "none",
     "--rounds",
     "2",
     "--batch-items",
