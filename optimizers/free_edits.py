@@ -33,11 +33,11 @@ def try_free_edits(
     counted = _half(train, game.settings.seed) if game.spares_items else train
     edits: dict[str, tuple[dspy.Module, Sequence[Item]]] = {}
     # Once only: further words are weaker, and crowd out the teacher's rules.
-    rules = [] if OPENING in instructions else list(counted_rules(counted, words).values())
+    rules = [] if attempt or OPENING in instructions else list(counted_rules(counted, words).values())
     if rules and len(split_rules(instructions)[1]) + len(rules) <= most_rules:
         edits["Name the words that tell the training items apart."] = with_rules(program, rules), counted
     is_weak = placements(game.examiner, program, val[:FIRST_HEAT]).mean() < WEAK_AUC
-    if game.settings.examples and _wants_examples(dict(program.named_predictors())[role], is_weak):
+    if is_weak and game.settings.examples and _takes_examples(program, role):
         picked = balanced_sample(train, game.settings.examples, game.seed("examples", attempt))
         shown = [dspy.Example(text=excerpt(item.text, min(words, EXAMPLE_WORDS)), label=item.label) for item in picked]
         edits["Show training items of each class."] = with_examples(program, role, shown), picked
@@ -56,7 +56,6 @@ def _half(items: Sequence[Item], seed: int) -> list[Item]:
     return [item for item in items if zlib.crc32(f"{seed} {item.source}".encode()) & 16]
 
 
-def _wants_examples(judge: dspy.Predict, is_weak: bool) -> bool:
-    """A judge that has examples already pays no more for others."""
-    fits = "text" in judge.signature.input_fields and "label" in judge.signature.output_fields
-    return fits and (is_weak or bool(judge.demos))
+def _takes_examples(program: dspy.Module, role: str) -> bool:
+    signature = dict(program.named_predictors())[role].signature
+    return "text" in signature.input_fields and "label" in signature.output_fields

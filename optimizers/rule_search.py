@@ -29,7 +29,7 @@ class Tactics:
     """What the ablation in docs/compare.md varies. Leads are in standard errors."""
 
     free_edits: int = 3
-    """The most in a row, while they win."""
+    """Attempts. After the first, only a judge that is still weak is offered any."""
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""
     most_batches: float = 4
@@ -57,11 +57,12 @@ def search_rules(
     """Free edits and up to `steps` reflections for the deciding role; then one for another, a new one each round."""
     deciding = deciding_role(program)
     search = _Search(game, train, val, tactics)
+    lead = tactics.first_lead
     for attempt in range(tactics.free_edits):
-        if not (found := try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead, attempt)):
-            break
-        keep(program := found)
-    draft, lead, stalls = program, tactics.first_lead, 0
+        if found := try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead, attempt):
+            keep(program := found)
+            lead = tactics.later_lead
+    draft, stalls = program, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)
         best = search.edit(program, draft, deciding, step, turns, lead, tactics.tolerated_lag)
