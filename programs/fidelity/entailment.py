@@ -6,8 +6,6 @@ from functools import cache
 from math import log
 from typing import NamedTuple
 
-import numpy as np
-
 from salf.errors import InputError
 from salf.programs.classifier import TextClassifier
 from salf.programs.fidelity.findings import Doubt, Suspicion
@@ -77,14 +75,14 @@ class Entailment:
 
     def _answers(self, questions: set[Question]) -> dict[Question, _Answer]:
         """In one batch: DeBERTa spends as much on a batch's positions as on a sentence."""
-        from scipy.special import log_softmax
+        from scipy.special import log_softmax, logsumexp
 
         known = self._remembered
         answers = {question: known[question] for question in questions if question in known}
         new = sorted(questions - answers.keys(), key=lambda question: (len("".join(question)), question))
         for question, logits in zip(new, self._classifier.logits(new), strict=True):
             contradiction, entailment, neutral = log_softmax(logits)[self._order]
-            answers[question] = _Answer(contradiction - np.logaddexp(entailment, neutral), entailment)
+            answers[question] = _Answer(contradiction - logsumexp([entailment, neutral]), entailment)
         self._remembered = known | answers if len(known) < _MOST_REMEMBERED else answers
         return answers
 

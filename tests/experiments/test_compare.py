@@ -87,7 +87,7 @@ def test_no_optimizer_meets_a_test_item_or_its_rewriter(tmp_path):
     ]
     with ChatServer() as server:
         data = write_items(tmp_path / "train.jsonl", train)
-        compare(data, tmp_path / "out", *hosted(server), *words, "--seeds", 1, "--val-items", 4, budget=9000)
+        compare(data, tmp_path / "out", *hosted(server), *words, "--seeds", 1, "--val-items", 4, budget=25_000)
     asked = [question(body) for body in server.requests]
     taught = " ".join(text for text in asked if "Begin your reply" not in text)
     assert "Met The" in taught
