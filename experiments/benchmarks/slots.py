@@ -47,7 +47,7 @@ def batches_of(command: str, data: Path, out: str, url: str) -> list[list[float]
     with patch("salf.models.parallel.tqdm", Batch):
         if command == "compile":
             settings = {"data": data / "gossipcop/train.jsonl.gz", "out": out, "detector": "debate", "rounds": 1}
-            compile_detector(CompileConfig.checked({**settings, **shared}))
+            compile_detector(CompileConfig.checked({**settings, **shared, "entailment_model": "none"}))
         else:
             evaluate(load(out, **shared), read_items(data / "gossipcop/test.jsonl"), "test")
     return Batch.seen
