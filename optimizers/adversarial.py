@@ -89,7 +89,7 @@ class AdversarialTeleprompter(Teleprompter):
     def _contest(self, student: dspy.Module, train: list[Item], val: list[Item]) -> Contest:
         name = self.settings.optimizer
         tolerance = PAPER_LENGTH_TOLERANCE if name == "paper" else DEFAULT_LENGTH_TOLERANCE
-        simulated = getattr(role_lm("rewriter"), "model", None) == "sim"
+        simulated = dspy.settings.lm is not None and role_lm("rewriter").model == "sim"
         gate = FidelityGate.for_run(tolerance, self.settings.entailment_model, simulated=simulated)
         game = Game(self.settings, self.listener, gate)
         detector = student.deepcopy()

@@ -10,6 +10,7 @@ import regex
 from numpy.typing import NDArray
 
 from salf.data.items import LABELS, Item, Label
+from salf.data.splits import balanced_sample
 from salf.metrics.classification import Floats
 from salf.text import excerpt, is_unspaced, terms
 
@@ -41,7 +42,7 @@ def telling_words(items: Sequence[Item], words_read: int) -> dict[Label, list[st
     from sklearn.linear_model import orthogonal_mp
 
     found: dict[Label, list[str]] = {label: [] for label in LABELS}
-    items = items[:: -(-len(items) // _MOST_ITEMS) or 1]
+    items = balanced_sample(items, _MOST_ITEMS) if len(items) > _MOST_ITEMS else items
     texts = [_LINK.sub(" ", excerpt(item.text, words_read)) for item in items]
     written = Counter(term for text in texts for term in terms(text))
     lower_case = Counter(term for text in texts for term in terms(_CAPITALISED.sub(" ", text)))

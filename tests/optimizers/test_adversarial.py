@@ -255,3 +255,8 @@ def test_a_negated_rewrite_is_thrown_out_by_default(setting, failures):
         teleprompter = salf.AdversarialTeleprompter(listener=events.append, rounds=1, entailment_model=setting)
         teleprompter.compile(salf.DirectDetector(), trainset=examples, valset=examples)
     assert [made.failures for made in of(RewriteMade, events)][:2] == [failures] * 2
+
+
+def test_an_unconfigured_model_is_named_as_the_fault():
+    with pytest.raises(salf.InputError, match="no model is configured"):
+        optimize(salf.DirectDetector(), None)

@@ -79,3 +79,8 @@ def test_a_word_that_rewording_removes_gives_way_to_one_that_lasts():
 @pytest.mark.parametrize("items", [[], news("fake", "tales"), make_items(4), news("fake", "x") + news("real", "x")])
 def test_too_little_to_count_gives_no_words(items):
     assert telling_words(items, 200) == {"fake": [], "real": []}
+
+
+def test_many_items_whose_classes_take_turns_are_sampled_from_both():
+    pairs = zip(news("fake", "miracle clocks", 2100), news("real", "clocks", 2100), strict=True)
+    assert telling_words([item for pair in pairs for item in pair], 200)["fake"] == ["miracle"]
