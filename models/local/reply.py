@@ -66,6 +66,7 @@ def write_reply(
     tail = max((len(stop.encode()) for stop in config.stop), default=0) + 1
     # The prompts of our adapter ("reply") never ask for tags, but small models echo those around the inputs.
     ban_tags = "reply" in (config.extensions or {})
+    dictated: list[int] = []
     for count in range(1, limit + 1):
         logits = yield read
         if choices and count == 1:
@@ -78,7 +79,10 @@ def write_reply(
             logits[[token for token in chat.tag_openers if token not in end_tokens]] = -torch.inf
         for repeated, penalty in guard.penalties().items():
             logits[repeated] -= penalty
-        token = sampler.pick(logits)
+        token = dictated.pop(0) if dictated else sampler.pick(logits)
+        if token in end_tokens and choices and count == 2 and (field := _closing_field(config)):
+            # After examples that show a bare label, a small model would give no reason.
+            token, *dictated = chat.encode(f"\n{field}:")
         if token in end_tokens:
             return Reply(chat.decode(written), count, "stop", tuple(logprobs))
         if config.logprobs is not None:
@@ -90,6 +94,12 @@ def write_reply(
             if cuts := [text.index(stop) for stop in config.stop if stop in text]:
                 return Reply(text[: min(cuts)], count, "stop", tuple(logprobs))
     return Reply(chat.decode(written), limit, "length", tuple(logprobs))
+
+
+def _closing_field(config: lm15.Config) -> str | None:
+    """The last of the fields that our adapter asks for after the choice, if it is free text."""
+    later = list((config.extensions or {}).get("reply", {}).items())[1:]
+    return str(later[-1][0]) if later and later[-1][1].get("type") == "string" else None
 
 
 def _choose(choices: Choices, logits: Any, sampler: Sampler) -> lm15.TokenLogprob:

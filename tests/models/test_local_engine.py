@@ -8,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
+import dspy
 import pytest
 from dspy import lm15
 from PIL import Image
@@ -16,10 +17,12 @@ torch = pytest.importorskip("torch")
 
 import transformers  # noqa: E402
 
+import salf  # noqa: E402
 from salf.errors import InputError, ModelError  # noqa: E402
 from salf.models.local import loading  # noqa: E402
 from salf.models.local.engine import LocalEngine, local_engine  # noqa: E402
 from salf.models.local.packed import PackedModel  # noqa: E402
+from salf.programs.verdicts import terse  # noqa: E402
 from support.news import make_items  # noqa: E402
 from support.tiny_models import TEMPLATE, save_chat_model, save_vision_model  # noqa: E402
 
@@ -377,3 +380,14 @@ def test_smollm2_answers_and_copies_its_source_in_fewer_passes_than_tokens(passe
     assert copied.text == reference.generate(requests[1])
     yes, no = reference.yes_and_no(requests[2])
     assert probabilities(verdict)["Yes"] == pytest.approx(yes / (yes + no), abs=1e-3)
+
+
+def test_smollm2_gives_a_reason_after_examples_that_have_none():
+    *examples, item = make_items(5)
+    detector = salf.DirectDetector()
+    detector.judge.demos = [dspy.Example(text=example.text, label=example.label) for example in examples]
+    with dspy.context(lm=salf.language_model("local/HuggingFaceTB/SmolLM2-135M-Instruct")):
+        verdict = detector(text=item.text)
+        with terse(True):
+            assert detector(text=item.text).p_fake == pytest.approx(verdict.p_fake, abs=1e-3)
+    assert len(verdict.reason.split()) > 2
