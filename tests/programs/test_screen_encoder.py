@@ -82,8 +82,9 @@ def test_the_encoder_knows_words_that_the_ngrams_never_saw(screen):
     assert auc([screen.held_out[item.id] for item in TRAIN], [item.is_fake for item in TRAIN]) > 0.95
 
 
-def test_a_detector_saved_by_release_0_1_gives_the_same_verdicts():
-    folder = Path(__file__).parent.parent / "released" / "format-1"
+@pytest.mark.parametrize("release", ["format-1", "screen-format-2"])
+def test_a_detector_saved_by_an_earlier_release_gives_the_same_verdicts(release):
+    folder = Path(__file__).parent.parent / "released" / release
     detector = salf.load(folder)
     for text, p_fake in json.loads((folder / "p_fake.json").read_text()).items():
         assert detector(text=text).p_fake == pytest.approx(p_fake, abs=1e-4)
