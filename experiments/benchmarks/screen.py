@@ -1,6 +1,6 @@
 """The screen's accuracy, calibration, robustness and speed, by one recipe for every data set.
 
-    python -m salf.experiments.benchmarks.screen DATA [--parts PART...] [--encoder none] [--attack-items N]
+    python -m salf.experiments.benchmarks.screen DATA [--parts PART...] [--encoder none] [--with-val] [--attack-items N]
 
 Encodings are cached, so an interrupted run goes on where it stopped. Nothing is chosen by these figures.
 """
@@ -9,6 +9,7 @@ import argparse
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -24,6 +25,7 @@ from salf.metrics.calibration import calibration_error, false_alarm_threshold, s
 from salf.metrics.classification import Floats, scores
 from salf.metrics.intervals import Interval, macro_f1_interval, paired_gain
 from salf.programs.screen.familiarity import Familiarity
+from salf.programs.screen.languages import encoder_for
 from salf.programs.screen.material import FOLDS, Material
 from salf.programs.screen.model import Screen
 from salf.programs.screen.passage import passage
@@ -38,6 +40,7 @@ FILES = {
     "weibo21": (["train.jsonl.gz"], ["test.jsonl"]),
     "constraint": (["Constraint_Train.csv"], ["english_test_with_labels.csv"]),
 }
+VALIDATION_FILES = {"weibo21": "val.jsonl", "constraint": "Constraint_Val.csv"}
 ARTICLE_SETS = ("politifact", "gossipcop")
 HELD_OUT_STYLES = (("neutral", "sensational"), ("objective", "emotionally_triggering"))
 FALSE_ALARM_CAP = 0.05
@@ -52,7 +55,11 @@ class Benchmark:
         self.screen = cache(lambda name: Screen.fit(self.training(name), encoder=options.encoder))
 
     def training(self, name: str) -> list[Item]:
-        return [item for file in FILES[name][0] for item in self.items(name, file)]
+        items = [item for file in FILES[name][0] for item in self.items(name, file)]
+        if self.options.with_val and name in VALIDATION_FILES:
+            # Ids may restart in each file.
+            items += [replace(item, id=f"val:{item.id}") for item in self.items(name, VALIDATION_FILES[name])]
+        return items
 
     def accuracy(self, name: str) -> None:
         screen, training = self.screen(name), self.training(name)
@@ -130,19 +137,24 @@ class Benchmark:
             )
 
     def speed(self) -> None:
-        """On gossipcop, where n-grams settle the fewest items, and on texts that no other part has encoded."""
-        screen = self.screen("gossipcop")
-        warm_up, *texts = (item.text for item in self.items("gossipcop", "attack_originals.jsonl")[:31])
-        screen_baseline.plain_pass(warm_up)
-        seconds = np.zeros(2)
-        for text in texts:
-            start = time.process_time()
-            screen.read([text])
-            middle = time.process_time()
-            screen_baseline.plain_pass(text)
-            seconds += (middle - start, time.process_time() - middle)
-        ours, plain = seconds / len(texts)
-        print(f"\nCPU seconds an article: screen {ours:.3f}, plain roberta-base {plain:.3f} ({plain / ours:.1f} times)")
+        """Of the English sets, n-grams settle the fewest items on gossipcop."""
+        print("\nCPU seconds a text")
+        for name, count in (("gossipcop", 30), ("weibo21", 150)):
+            screen = self.screen(name)
+            # The number in front keeps every cache from knowing the text.
+            items = balanced_sample(self.items(name, "test.jsonl"), count)
+            texts = [f"{number}. {item.text}" for number, item in enumerate(items)]
+            encoder = encoder_for(texts)
+            screen_baseline.plain_pass("A warm-up.", encoder)
+            seconds = np.zeros(2)
+            for text in texts:
+                start = time.process_time()
+                screen.read([text])
+                middle = time.process_time()
+                screen_baseline.plain_pass(text, encoder)
+                seconds += (middle - start, time.process_time() - middle)
+            ours, plain = seconds / len(texts)
+            print(f"  {name}: screen {ours:.3f}, plain {encoder} {plain:.3f} ({plain / ours:.1f} times)")
 
 
 def _p_fake(screen: Screen, items: Sequence[Item]) -> Floats:
@@ -171,6 +183,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="the folder that holds the data sets")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--encoder", default="auto")
+    parser.add_argument("--with-val", action="store_true", help="train on a set's val file too, as compile --val does")
     parser.add_argument("--attack-items", type=int, help="a balanced sample of each attack file (default: all)")
     parser.add_argument("--baseline-items", type=int, help="the same for each file that the baseline is scored on")
     options = parser.parse_args()

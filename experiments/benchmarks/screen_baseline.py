@@ -26,10 +26,10 @@ def verdicts(train: Sequence[Item], items: Sequence[Item]) -> list[Label]:
     return list(model.fit(_encoded(train), [item.label for item in train]).predict(_encoded(items)).tolist())
 
 
-def plain_pass(text: str) -> Floats:
+def plain_pass(text: str, encoder: str = ENGLISH) -> Floats:
     import torch
 
-    tokenizer, model = _roberta()
+    tokenizer, model = _load(encoder)
     with torch.inference_mode():
         inputs = tokenizer(text[:4000], truncation=True, max_length=_TOKENS, return_tensors="pt")
         return np.asarray(model(**inputs).last_hidden_state[0].mean(dim=0).numpy())
@@ -51,9 +51,9 @@ def _encoded(items: Sequence[Item]) -> Floats:
 
 
 @cache
-def _roberta() -> tuple[Any, Any]:
+def _load(encoder: str) -> tuple[Any, Any]:
     import transformers
 
     transformers.logging.set_verbosity_error()
-    model = transformers.AutoModel.from_pretrained(ENGLISH, use_safetensors=True, add_pooling_layer=False)
-    return transformers.AutoTokenizer.from_pretrained(ENGLISH), model.eval()
+    model = transformers.AutoModel.from_pretrained(encoder, use_safetensors=True, add_pooling_layer=False)
+    return transformers.AutoTokenizer.from_pretrained(encoder), model.eval()
