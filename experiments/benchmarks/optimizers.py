@@ -26,10 +26,12 @@ from salf.optimizers.stock.recipes import Sizes
 
 SETS = ("politifact", "gossipcop", "weibo21")
 RUN_FILE = Path(__file__).parent.parent / "compare-sim.toml"
-TUNING = {"seed": 0, "seeds": 4, "curve_points": 16}
+TUNING_SEEDS = range(6)
+"""Each has a split of its own: one of politifact's scores on 53 items, whose luck would decide."""
 _OURS: list[dict[str, Any]] = [
     {},
     {"free_edits": 0},
+    {"counted_words": 6},
     {"drafts": False},
     {"errors_first": True},
     {"rules_alone": True},
@@ -46,11 +48,12 @@ def variants() -> Contestants:
     return {**ours, **{f"{name} {size}": stock_steps(name, size)[0] for name, size in sizes}}
 
 
-def run_set(folder: Path, *, tuning: bool) -> CompareRecord:
+def run_set(folder: Path, tuning_seed: int | None = None) -> CompareRecord:
     files = {"data": str(folder / "train.jsonl.gz"), "test": str(folder / "test.jsonl")}
     config = load_config(CompareConfig, RUN_FILE, files, needs_out=False)
+    tuning = tuning_seed is not None
     if tuning:
-        config = config.model_copy(update={**TUNING, "test": None})
+        config = config.model_copy(update={"seed": tuning_seed, "seeds": 1, "test": None})
     with Models(config.model_copy(update={"max_tokens": None})).active() as models:
         comparison = Comparison(config, read_ground(config), models, lambda message: None)
         return comparison.play(variants() if tuning else dict.fromkeys(config.optimizers))
@@ -65,10 +68,10 @@ def print_targets(name: str, record: CompareRecord) -> None:
 
 
 def print_tuning(records: list[CompareRecord]) -> None:
-    print("Mean score at a quarter, a half and all of the budget")
+    print("Mean score at an eighth, a quarter, a half and all of the budget")
     budget = records[0].config["max_tokens"]
     for same in zip(*(record.standings for record in records), strict=True):
-        means = [fmean(score_at(one.curve, budget * share) for one in same) for share in (0.25, 0.5, 1)]
+        means = [fmean(score_at(one.curve, budget * share) for one in same) for share in (0.125, 0.25, 0.5, 1)]
         print(*map(show, means), same[0].optimizer, sep=" | ")
 
 
@@ -79,10 +82,10 @@ def main() -> None:
     args = parser.parse_args()
     print("Simulated model: these figures are no evidence of accuracy.")
     if args.tuning:
-        print_tuning([run_set(args.data / name, tuning=True) for name in SETS])
+        print_tuning([run_set(args.data / name, seed) for name in SETS for seed in TUNING_SEEDS])
     else:
         for name in SETS:
-            print_targets(name, run_set(args.data / name, tuning=False))
+            print_targets(name, run_set(args.data / name))
 
 
 if __name__ == "__main__":
