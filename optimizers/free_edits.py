@@ -9,11 +9,11 @@ from salf.data.items import Item
 from salf.data.splits import balanced_sample
 from salf.optimizers.game import Game
 from salf.optimizers.racing import FIRST_HEAT, placements, race
-from salf.optimizers.telling_words import OPENING, counted_rules
+from salf.optimizers.telling_words import OPENING, WORDS_PER_RULE, counted_rules
 from salf.programs.prompts import deciding_role, instructions_of, split_rules, with_examples, with_rules
 from salf.text import DEFAULT_READ_WORDS, excerpt
 
-EXAMPLE_WORDS = 50
+EXAMPLE_WORDS = 20
 WEAK_AUC = 0.6
 """Examples make every verdict dearer, so only a judge below this is offered them."""
 
@@ -26,6 +26,7 @@ def try_free_edits(
     most_rules: int,
     clear_lead: float,
     attempt: int = 0,
+    most_words: int = WORDS_PER_RULE,
 ) -> dspy.Module | None:
     """The edit that beats `program` on `val`, if one does."""
     role = deciding_role(program)
@@ -33,16 +34,24 @@ def try_free_edits(
     counted = _half(train, game.settings.seed) if game.spares_items else train
     edits: dict[str, tuple[dspy.Module, Sequence[Item]]] = {}
     # Once only: further words are weaker, and crowd out the teacher's rules.
-    rules = [] if attempt or OPENING in instructions else list(counted_rules(counted, words).values())
+    rules = [] if attempt or OPENING in instructions else counted_rules(counted, words, most_words)
     if rules and len(split_rules(instructions)[1]) + len(rules) <= most_rules:
         edits["Name the words that tell the training items apart."] = with_rules(program, rules), counted
-    is_weak = placements(game.examiner, program, val[:FIRST_HEAT]).mean() < WEAK_AUC
-    if is_weak and game.settings.examples and _takes_examples(program, role):
+    takes_examples = game.settings.examples > 0 and _takes_examples(program, role)
+    if not edits and not takes_examples:
+        return None
+    # Each attempt looks at more items, since a weak judge can do well on the first few by luck.
+    heat = FIRST_HEAT << attempt
+    is_weak = placements(game.examiner, program, val[:heat]).mean() < WEAK_AUC
+    if is_weak and takes_examples:
         picked = balanced_sample(train, game.settings.examples, game.seed("examples", attempt))
+        # Which class comes last sways a small model more than which items are shown.
+        picked = picked[::-1] if attempt % 2 else picked
         shown = [dspy.Example(text=excerpt(item.text, min(words, EXAMPLE_WORDS)), label=item.label) for item in picked]
         edits["Show training items of each class."] = with_examples(program, role, shown), picked
     # A judge near chance has little to lose, so an early lead need not be so clear.
-    entries = race(game.examiner, program, [edit for edit, _ in edits.values()], val, 1, 1 if is_weak else clear_lead)
+    candidates = [edit for edit, _ in edits.values()]
+    entries = race(game.examiner, program, candidates, val, 1, 1 if is_weak else clear_lead, first_heat=heat)
     for (change, (_, source)), entry in zip(edits.items(), entries, strict=True):
         details = {"accepted": entry.won, "why": entry.why, "rewards": entry.rewards()}
         game.tried("detector", program, entry.program, gradient=change, **details)

@@ -47,6 +47,7 @@ def race(
     lead: float = 1.0,
     clear_lead: float = 2.0,
     lag: float = 0.0,
+    first_heat: int = FIRST_HEAT,
 ) -> list[Entry]:
     """Run `candidates` against `incumbent` on ever more of `items`, whose classes take turns. At most one wins.
 
@@ -54,7 +55,7 @@ def race(
     errors: `clear_lead` wins at once, `lead` wins on all the items, and whoever trails by `lag` drops out.
     """
     entries = [Entry(candidate) for candidate in candidates]
-    running, size = list(entries), FIRST_HEAT
+    running, size = list(entries), first_heat
     while running:
         heat = items[:size] if 1.5 * size < len(items) else items
         last = len(heat) == len(items)

@@ -17,6 +17,7 @@ from salf.optimizers.free_edits import try_free_edits
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import Entry, race
 from salf.optimizers.reflection import copied_from, propose_rules
+from salf.optimizers.telling_words import WORDS_PER_RULE
 from salf.programs.prompts import deciding_role, instructions_of, join_rules, split_rules, with_instructions
 from salf.text import DEFAULT_READ_WORDS
 
@@ -30,6 +31,7 @@ class Tactics:
 
     free_edits: int = 3
     """Attempts. After the first, only a judge that is still weak is offered any."""
+    counted_words: int = WORDS_PER_RULE
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""
     most_batches: float = 4
@@ -59,9 +61,11 @@ def search_rules(
     search = _Search(game, train, val, tactics)
     lead = tactics.first_lead
     for attempt in range(tactics.free_edits):
-        if found := try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead, attempt):
+        found = try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead, attempt, tactics.counted_words)
+        if found:
             keep(program := found)
-            lead = tactics.later_lead
+            # A judge that needs examples heeds rules least, so a rule that leads only a little is likely noise.
+            lead = tactics.first_lead if any(one.demos for one in found.predictors()) else tactics.later_lead
     draft, stalls = program, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)

@@ -1,6 +1,5 @@
 """Rules that cost no tokens: the words that tell fake training items from real ones, found by counting."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -15,79 +14,92 @@ from salf.metrics.classification import Floats
 from salf.text import excerpt, is_unspaced, terms
 
 OPENING = "Is the text above about"
-WORDS_PER_RULE = 6
-_LEAST_ERRORS = 2.5
+WORDS_PER_RULE = 16
+_LEAST_ERRORS = 2.0
 """By how many standard errors a word must be commoner in one class."""
+_MOST_OVERLAP = 0.5
+"""Of the texts that hold either of two words. Beyond it, the second says nothing new."""
 _SHORTLIST = 200
 _MOST_ITEMS = 4000
 _LINK = regex.compile(r"https?://\S+|&\w+;")
 _CAPITALISED = regex.compile(r"\p{Lu}[\w'’]*")
+_MID_SENTENCE_CAPITAL = regex.compile(r"(?<=\b\p{Ll}+,? )\p{Lu}\w+")
 
 
-def counted_rules(items: Sequence[Item], words_read: int) -> dict[Label, str]:
+def counted_rules(items: Sequence[Item], words_read: int, most: int = WORDS_PER_RULE) -> list[str]:
     """A rule for each class that has telling words."""
-    return {
-        label: f"{OPENING} {', '.join(map(_quoted, words))}? If so, it is {label}."
-        for label, words in telling_words(items, words_read).items()
+    return [
+        f"{OPENING} {', '.join(map(_quoted, words))}? If so, it is {label}."
+        for label, words in telling_words(items, words_read, most).items()
         if words
+    ]
+
+
+def telling_words(items: Sequence[Item], words_read: int, most: int = WORDS_PER_RULE) -> dict[Label, list[str]]:
+    """Strongest first. Names are left out, as they would date the detector, and so are words that rewording removes."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    items = balanced_sample(items, _MOST_ITEMS) if len(items) > _MOST_ITEMS else items
+    texts = [_LINK.sub(" ", excerpt(item.text, words_read)) for item in items]
+    words, is_fake = _common_words(texts), np.array([item.is_fake for item in items])
+    if not words or is_fake.all() or not is_fake.any():
+        return {label: [] for label in LABELS}
+    present = CountVectorizer(analyzer=terms, vocabulary=words, binary=True).transform(texts)
+    versions = Counter(item.source for item in items)
+    errors = _lean_to_fake(present, is_fake, np.array([1 / versions[item.source] for item in items]))
+    errors *= _outlasts_rewording(present, items)
+    return {
+        label: [words[at] for at in _strongest(present, errors if label == "fake" else -errors, most)]
+        for label in LABELS
     }
 
 
-def telling_words(items: Sequence[Item], words_read: int) -> dict[Label, list[str]]:
-    """Strongest first, and each adding to the others. Names are left out: they would date the detector.
+def _common_words(texts: Sequence[str]) -> list[str]:
+    """A capital in a headline, or at the start of a sentence, makes no name."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    An article and its rewrites count once, so a word that rewording removes counts for less.
-    """
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
-    from sklearn.linear_model import orthogonal_mp
-
-    found: dict[Label, list[str]] = {label: [] for label in LABELS}
-    items = balanced_sample(items, _MOST_ITEMS) if len(items) > _MOST_ITEMS else items
-    texts = [_LINK.sub(" ", excerpt(item.text, words_read)) for item in items]
     written = Counter(term for text in texts for term in terms(text))
     lower_case = Counter(term for text in texts for term in terms(_CAPITALISED.sub(" ", text)))
-    words = sorted(
+    as_name = Counter(name.lower() for text in texts for name in _MID_SENTENCE_CAPITAL.findall(text))
+    return sorted(
         word
         for word, count in lower_case.items()
-        if 2 * count > written[word] > 3
+        if 4 * count >= as_name[word]
+        and written[word] > 3
         and word.isalpha()
         and len(word) > (1 if is_unspaced(word) else 3)
         and word not in (*LABELS, "news")
         and word not in ENGLISH_STOP_WORDS
     )
-    is_fake = np.array([item.is_fake for item in items])
-    if not words or is_fake.all() or not is_fake.any():
-        return found
-    present = CountVectorizer(analyzer=terms, vocabulary=words, binary=True).transform(texts)
-    versions = Counter(item.source for item in items)
-    weights = np.array([1 / versions[item.source] for item in items])
-    errors = _lean_to_fake(present, is_fake, weights)
-    shortlist = [
-        at for at in np.argsort(-np.abs(errors), kind="stable")[:_SHORTLIST] if abs(errors[at]) > _LEAST_ERRORS
-    ]
-    if not shortlist:
-        return found
-
-    table = np.column_stack([present[:, shortlist].toarray(), is_fake]).astype(float)
-    table = (table - np.average(table, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
-    table /= np.linalg.norm(table, axis=0)
-    most = min(4 * WORDS_PER_RULE, int(np.linalg.matrix_rank(table[:, :-1])))
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it warns of a fit that is perfect early
-        slopes = np.atleast_1d(orthogonal_mp(table[:, :-1], table[:, -1], n_nonzero_coefs=most))
-    for at, slope in zip(shortlist, slopes, strict=True):
-        own = found["fake" if errors[at] > 0 else "real"]
-        if slope * errors[at] > 0 and len(own) < WORDS_PER_RULE:
-            own.append(words[at])
-    return found
 
 
 def _lean_to_fake(present: Any, is_fake: NDArray[np.bool_], weights: Floats) -> Floats:
-    """For each word, the two-proportion z statistic."""
+    """For each word, the two-proportion z statistic. An article and its rewrites weigh 1 together."""
     fakes, reals = weights[is_fake].sum(), weights[~is_fake].sum()
     in_fakes, in_reals = present.T @ (weights * is_fake), present.T @ (weights * ~is_fake)
     share = (in_fakes + in_reals) / (fakes + reals)
     spread = np.sqrt(np.abs(share * (1 - share)) * (1 / fakes + 1 / reals) + 1e-12)
     return np.asarray((in_fakes / fakes - in_reals / reals) / spread)
+
+
+def _outlasts_rewording(present: Any, items: Sequence[Item]) -> NDArray[np.bool_]:
+    """Whether rewrites hold each word at least a third as often as their originals do."""
+    place_of = {item.id: place for place, item in enumerate(items)}
+    rewrites = [place for place, item in enumerate(items) if item.source != item.id and item.source in place_of]
+    originals = [place_of[items[place].source] for place in rewrites]
+    before, after = (np.asarray(present[rows].sum(axis=0)).ravel() for rows in (originals, rewrites))
+    return np.asarray(3 * (after + 1) >= before)
+
+
+def _strongest(present: Any, errors: Floats, most: int) -> list[int]:
+    shortlist = [at for at in np.argsort(-errors, kind="stable")[:_SHORTLIST] if errors[at] > _LEAST_ERRORS]
+    together = (present[:, shortlist].T @ present[:, shortlist]).toarray()
+    overlap = together / (np.add.outer(together.diagonal(), together.diagonal()) - together)
+    chosen: list[int] = []
+    for place in range(len(shortlist)):
+        if len(chosen) < most and (overlap[place, chosen] <= _MOST_OVERLAP).all():
+            chosen.append(place)
+    return [int(shortlist[place]) for place in chosen]
 
 
 def _quoted(word: str) -> str:

@@ -15,11 +15,11 @@ from support.server import ChatServer, question, reply, wants_verdict
 TRAIN, VAL = make_items(200, signal=0.95, seed=1, prefix="t"), make_items(32, signal=0.95)
 
 
-def edit(server, start=None, **settings):
+def edit(server, start=None, attempt=0, **settings):
     events = []
     game = Game(GameSettings(**settings), events.append, spares_items=True)
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
-        found = try_free_edits(game, start or salf.DirectDetector(), TRAIN, VAL, most_rules=10, clear_lead=1.5)
+        found = try_free_edits(game, start or salf.DirectDetector(), TRAIN, VAL, 10, 1.5, attempt)
     return found, game, [event for event in events if isinstance(event, PromptTried)]
 
 
@@ -84,3 +84,28 @@ def test_too_little_to_count_gives_no_words(items):
 def test_many_items_whose_classes_take_turns_are_sampled_from_both():
     pairs = zip(news("fake", "miracle clocks", 2100), news("real", "clocks", 2100), strict=True)
     assert telling_words([item for pair in pairs for item in pair], 200)["fake"] == ["miracle"]
+
+
+def test_a_word_counts_in_headlines_but_not_where_it_is_mostly_a_name():
+    fakes = news("fake", "Miracle Clocks and friends of Baker", 27)
+    fakes += [Item(f"x{n}", "a miracle for the baker", "fake") for n in range(3)]
+    found = telling_words([*fakes, *news("real", "clocks and friends")], 200)["fake"]
+    assert found == ["miracle"]
+
+
+def test_overlapping_pairs_of_one_chinese_phrase_take_one_place():
+    assert len(telling_words(news("fake", "紧急转发") + news("real", "clocks"), 200)["fake"]) == 1
+
+
+def test_a_judge_that_is_lucky_on_the_first_items_gets_examples_in_the_order_that_it_learns_from():
+    lucky = {item.text[:60]: item.is_fake for item in VAL[:16]}
+    unlucky = {item.text[:60]: not item.is_fake for item in VAL[16:]}
+
+    def judge(body):
+        if [message["content"] for message in body["messages"][2::2]] == ["real", "fake"]:
+            return learns_only_from_examples(body)
+        says_fake = next(fake for text, fake in (lucky | unlucky).items() if text in question(body))
+        return reply("fake" if says_fake else "real", p_fake=0.9 if says_fake else 0.1)
+
+    assert edit(ChatServer(judge))[0] is None
+    assert [demo.label for demo in edit(ChatServer(judge), attempt=1)[0].judge.demos] == ["real", "fake"]
