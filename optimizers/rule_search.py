@@ -29,8 +29,8 @@ PATIENCE = 3
 class Tactics:
     """What the ablation in docs/compare.md varies. Leads are in standard errors."""
 
-    free_edits: int = 3
-    """Attempts. After the first, only a judge that is still weak is offered any."""
+    free_edits: int = 2
+    """Attempts. After the first, only a judge that is still weak is offered any: examples in the other order."""
     counted_words: int = WORDS_PER_RULE
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""

@@ -21,7 +21,7 @@ from salf.experiments.benchmarks.loopback import LoopbackModel
 
 KILLS_PER_RUN = 5
 IN_FLIGHT = 4
-_SIZES = "--encoder none --rounds 2 --batch-items 8 --val-items 8 --test-items 8 --steps 1"
+_SIZES = "--encoder none --entailment-model none --rounds 2 --batch-items 8 --val-items 8 --test-items 8 --steps 1"
 _TABLES = ("runs", "metrics", "params", "registered_models", "model_versions", "logged_models")
 
 
