@@ -20,6 +20,7 @@ _ECHOED_RUN = 5
 _ECHOED_SHARE = 0.8
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]|rule \d*:)\s*", re.I)
 _INNER_CAPITAL = re.compile(r"(?<=[a-z,] )[\"“']?([A-Z][a-z]+)")
+_REPLY = "the rules, one short sentence per line"
 
 
 class ProposeRules(dspy.Signature):
@@ -28,7 +29,7 @@ class ProposeRules(dspy.Signature):
 
     items: str = dspy.InputField()
     prompt: str = dspy.InputField()
-    rules: str = dspy.OutputField(desc="the rules, one short sentence per line")
+    rules: str = dspy.OutputField(desc=_REPLY)
 
 
 _propose = dspy.Predict(ProposeRules)
@@ -56,7 +57,7 @@ def _is_echo(rule: str) -> bool:
     request = f"{ProposeRules.instructions} {Classify.instructions}"
     words, asked = terms(rule), set(terms(f"{SYSTEM} {request} rules label labels"))
     return sum(word in asked for word in words) >= _ECHOED_SHARE * len(words) or bool(
-        _shared_run(rule, ProposeRules.instructions, _ECHOED_RUN)
+        _shared_run(rule, f"{ProposeRules.instructions} Reply with only {_REPLY}", _ECHOED_RUN)
     )
 
 

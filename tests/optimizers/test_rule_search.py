@@ -89,6 +89,7 @@ def test_a_teacher_that_repeats_the_request_proposes_nothing_but_its_real_rule()
     lines = [
         "A detector follows the prompt above.",
         "The text is fake news.",
+        "Follows the prompt with only the rules, one short sentence per line.",
         "Each of these guidelines must hold for other news too, with no exceptions at all.",
         "Distrust claims that name no source.",
     ]
