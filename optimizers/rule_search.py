@@ -1,7 +1,7 @@
 """Our detector step: reflect on many labelled items, add a few rules, and race the result on held-out items.
 
 Showing the teacher an item costs no more than judging it, and a few dozen held-out items cannot measure one good rule.
-So the search reads a lot, and lets rules that have not lost add up in a draft until together they win.
+So the search reads a lot, and races several rules at once.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,8 @@ class Tactics:
     """Judge twice as many items as are shown, and show the worst."""
     rules_alone: bool = False
     """Race each new rule by itself too."""
-    drafts: bool = True
+    drafts: bool = False
+    """Let rules that neither won nor lost add up, until together they win."""
     first_lead: float = 1.0
     """What it takes to replace the program that the step was given."""
     later_lead: float = 0.0

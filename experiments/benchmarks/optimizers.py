@@ -32,12 +32,12 @@ _OURS: list[dict[str, Any]] = [
     {},
     {"free_edits": 0},
     {"counted_words": 6},
-    {"drafts": False},
+    {"drafts": True},
     {"errors_first": True},
     {"rules_alone": True},
     {"clear_lead": 99, "tolerated_lag": 99},
 ]
-_GEPA = [(64, 4 / 3), (32, 1 / 6), (32, 4 / 3), (16, 4 / 3)]
+_GEPA = [(16, 4 / 3), (32, 4 / 3), (64, 4 / 3), (32, 1 / 6)]
 _MIPRO = [(64, 4), (32, 1)]
 
 

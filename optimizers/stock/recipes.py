@@ -24,6 +24,9 @@ class Sizes:
     """The examples from which MIPROv2 summarises the data."""
 
 
+TUNED_SIZES = {"gepa": Sizes(val_items=16)}
+
+
 class _InOrder:
     """GEPA's minibatches: the class-balanced runs in which examples are marked, one after another."""
 

@@ -10,13 +10,13 @@ from salf.optimizers.contest import DetectorStep
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.hardening import RewriterStep
 from salf.optimizers.stock.course import Course
-from salf.optimizers.stock.recipes import RECIPES, Sizes
+from salf.optimizers.stock.recipes import RECIPES, TUNED_SIZES, Sizes
 from salf.optimizers.stock.tasks import Detecting, Rewriting
 
 
 def stock_steps(name: str, sizes: Sizes | None = None) -> tuple[DetectorStep, RewriterStep]:
     """The detector's step and the rewriter's step for gepa, mipro, simba, copro or bootstrap."""
-    recipe, chosen = RECIPES[name], sizes or Sizes()
+    recipe, chosen = RECIPES[name], sizes or TUNED_SIZES.get(name, Sizes())
 
     def optimize(course: Course) -> None:
         try:
