@@ -26,6 +26,7 @@ from salf.models.options import ModelOptions
 from salf.models.roles import Models
 from salf.optimizers.adversarial import AdversarialTeleprompter
 from salf.optimizers.contest import Material
+from salf.optimizers.events import Event, PromptTried
 from salf.optimizers.fitting import with_screen
 from salf.optimizers.game import Game
 from salf.optimizers.hardening import Hardening
@@ -41,13 +42,18 @@ _TESTS = ("test", "test_attack_a", "test_attack_c")
 def detectors(items: list[Item], recorded: list[Item], seed: int) -> dict[str, dspy.Module]:
     game = Game(GameSettings(seed=seed))
     train, val = hold_out(items, 0.2, seed)
-    teleprompter = AdversarialTeleprompter(seed=seed, epsilon=-2)
+    teleprompter = AdversarialTeleprompter(seed=seed, epsilon=-2, listener=_print_rewriter_update)
     return {
         "none": with_screen(game, Cascade(encoder="none"), items),
         "fixed style": _against_a_fixed_rewriter(game, train, val),
         "optimized": teleprompter.compile(Cascade(encoder="none"), trainset=train, valset=val),
         "recorded": with_screen(game, Cascade(encoder="none"), [*items, *recorded]),
     }
+
+
+def _print_rewriter_update(event: Event) -> None:
+    if isinstance(event, PromptTried) and event.side == "rewriter" and event.round:
+        print(json.dumps({"round": event.round, "rewriter_update_kept": event.accepted}))
 
 
 def _against_a_fixed_rewriter(game: Game, train: list[Item], val: list[Item]) -> dspy.Module:
