@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import dspy
+from tqdm import tqdm
 
 from salf.data.items import LABELS, Item, Label
 from salf.metrics.rewards import class_mean, reward_g
@@ -51,7 +52,10 @@ class AttackScore:
 
 def rewrite_items(game: Game, rewriter: dspy.Module, items: Sequence[Item]) -> list[Attack]:
     """Each item's rewrite, gated against the original. The rewriter sees the text alone."""
-    return parallel_map(lambda item: rewrite_item(game, rewriter, item), items, "Rewriting")
+    parallel_map(lambda item: game.examiner.answer(rewriter, text=item.text), items, "Rewriting")
+    # The gate is bound by the processor. In the calling threads it would hold up calls and fight for the interpreter.
+    checking = tqdm(items, desc="Checking rewrites", disable=None, leave=False, delay=1)
+    return [rewrite_item(game, rewriter, item) for item in checking]
 
 
 def rewrite_item(game: Game, rewriter: dspy.Module, item: Item, start_from: str | None = None) -> Attack:
