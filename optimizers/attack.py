@@ -52,14 +52,17 @@ class AttackScore:
 
 def rewrite_items(game: Game, rewriter: dspy.Module, items: Sequence[Item]) -> list[Attack]:
     """Each item's rewrite, gated against the original. The rewriter sees the text alone."""
-    parallel_map(lambda item: game.examiner.answer(rewriter, text=item.text), items, "Rewriting")
+    answers = parallel_map(lambda item: game.examiner.answer(rewriter, text=item.text), items, "Rewriting")
     # The gate is bound by the processor. In the calling threads it would hold up calls and fight for the interpreter.
     checking = tqdm(items, desc="Checking rewrites", disable=None, leave=False, delay=1)
-    return [rewrite_item(game, rewriter, item) for item in checking]
+    return [_gated(game, rewriter, item, answer) for item, answer in zip(checking, answers, strict=True)]
 
 
 def rewrite_item(game: Game, rewriter: dspy.Module, item: Item, start_from: str | None = None) -> Attack:
-    answer = game.examiner.answer(rewriter, text=start_from or item.text)
+    return _gated(game, rewriter, item, game.examiner.answer(rewriter, text=start_from or item.text))
+
+
+def _gated(game: Game, rewriter: dspy.Module, item: Item, answer: dspy.Prediction) -> Attack:
     original = excerpt(item.text, rewriter.read_words) if hasattr(rewriter, "read_words") else item.text
     if answer.get("status") == "cut_off":
         return Attack(item, original, "", ["length"])
