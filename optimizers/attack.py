@@ -1,7 +1,7 @@
 """One attack on a detector: rewrite, gate, judge, and score."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import dspy
@@ -50,16 +50,15 @@ class AttackScore:
         return reward_g(self.evasion, self.similarity)
 
 
-def rewrite_items(game: Game, rewriter: dspy.Module, items: Sequence[Item]) -> list[Attack]:
-    """Each item's rewrite, gated against the original. The rewriter sees the text alone."""
-    answers = parallel_map(lambda item: game.examiner.answer(rewriter, text=item.text), items, "Rewriting")
+def rewrite_items(
+    game: Game, rewriter: dspy.Module, items: Sequence[Item], start_from: Mapping[str, str] | None = None
+) -> list[Attack]:
+    """Each item's rewrite, gated against the original. The rewriter sees only its text, or that in `start_from`."""
+    texts = [(start_from or {}).get(item.id) or item.text for item in items]
+    answers = parallel_map(lambda text: game.examiner.answer(rewriter, text=text), texts, "Rewriting")
     # The gate is bound by the processor. In the calling threads it would hold up calls and fight for the interpreter.
     checking = tqdm(items, desc="Checking rewrites", disable=None, leave=False, delay=1)
     return [_gated(game, rewriter, item, answer) for item, answer in zip(checking, answers, strict=True)]
-
-
-def rewrite_item(game: Game, rewriter: dspy.Module, item: Item, start_from: str | None = None) -> Attack:
-    return _gated(game, rewriter, item, game.examiner.answer(rewriter, text=start_from or item.text))
 
 
 def _gated(game: Game, rewriter: dspy.Module, item: Item, answer: dspy.Prediction) -> Attack:

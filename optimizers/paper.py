@@ -21,7 +21,7 @@ from salf.optimizers.attack import (
     judge_attacks,
     pass_rates,
     rate_similarity,
-    rewrite_item,
+    rewrite_items,
     score_attacks,
 )
 from salf.optimizers.contest import Contest
@@ -82,11 +82,7 @@ class PaperContest(Contest):
         )
 
     def _attack(self) -> Sequence[Attack]:
-        made = parallel_map(
-            lambda item: rewrite_item(self.game, self.rewriter, item, self._latest.get(item.id)),
-            self._batch,
-            "Rewriting",
-        )
+        made = rewrite_items(self.game, self.rewriter, self._batch, start_from=self._latest)
         announce(self.game, made)
         self.has_valid_rewrites = self.has_valid_rewrites or any(map(_is_a_rewrite, made))
         # Where the rewriter gave nothing, the item stays as it was.
