@@ -33,9 +33,9 @@ from salf.optimizers.hardening import Hardening
 from salf.optimizers.settings import GameSettings
 from salf.programs.cascade import Cascade
 from salf.programs.rewriter import Rewriter
+from salf.programs.screen.material import FOLDS
 from salf.programs.verdicts import judge_all
 
-FOLDS = 5
 _TESTS = ("test", "test_attack_a", "test_attack_c")
 
 
