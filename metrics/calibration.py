@@ -56,7 +56,7 @@ def fit_logistic(features: Floats, targets: Floats, offset: Floats | float = 0.0
 
 
 def fit_platt(logits: ArrayLike, is_fake: ArrayLike) -> Calibration:
-    """Platt scaling, with the threshold that maximizes macro-F1.
+    """Platt scaling, with the threshold that maximizes the macro-F1 that those probabilities foretell.
 
     The slope stays positive: a model that is wrong more often than not is weak, and is never read in reverse.
     """
@@ -70,18 +70,23 @@ def fit_platt(logits: ArrayLike, is_fake: ArrayLike) -> Calibration:
     if slope < 0.01:
         slope, intercept = 0.01, float(logit(targets.mean()))
     fitted = Calibration(slope=slope / spread, intercept=intercept - slope * mean / spread)
-    return fitted.model_copy(update={"threshold": best_threshold(fitted.p_fake(logits), is_fake)})
+    # On a few dozen items, the best cut for the labels themselves follows their luck.
+    p_fake = fitted.p_fake(logits)
+    return fitted.model_copy(update={"threshold": best_threshold(p_fake, p_fake)})
 
 
 def best_threshold(p_fake: ArrayLike, is_fake: ArrayLike) -> float:
-    """The cut between two scores that maximizes macro-F1; of equally good cuts, the nearest to .5."""
+    """The cut between two scores that maximizes macro-F1; of equally good cuts, the nearest to .5.
+
+    `is_fake` holds labels, or each item's chance of being fake.
+    """
     values, index = np.unique(np.asarray(p_fake, dtype=float), return_inverse=True)
     if len(values) < 2:
         return 0.5
-    is_fake = np.asarray(is_fake, dtype=bool)
-    missed = np.cumsum(np.bincount(index, is_fake))[:-1]
-    cleared = np.cumsum(np.bincount(index, ~is_fake))[:-1]
-    quality = macro_f1(np.column_stack([is_fake.sum() - missed, missed, cleared, (~is_fake).sum() - cleared]))
+    fake = np.asarray(is_fake, dtype=float)
+    missed = np.cumsum(np.bincount(index, fake))[:-1]
+    cleared = np.cumsum(np.bincount(index, 1 - fake))[:-1]
+    quality = macro_f1(np.column_stack([fake.sum() - missed, missed, cleared, (1 - fake).sum() - cleared]))
     cuts = ((values[:-1] + values[1:]) / 2)[quality >= quality.max() - 1e-12]
     return float(cuts[np.argmin(np.abs(cuts - 0.5))])
 

@@ -8,6 +8,7 @@ from salf.metrics.calibration import (
     calibration_error,
     false_alarm_threshold,
     fit_platt,
+    logit,
     reals_needed,
     sigmoid,
 )
@@ -67,6 +68,15 @@ def test_calibration_recovers_true_probabilities_and_never_reverses_a_model():
     assert calibration_error(sigmoid(raw), is_fake) > 0.3
     assert calibration_error(fit_platt(raw, is_fake).p_fake(raw), is_fake) < 0.02
     assert fit_platt(-raw, is_fake).slope > 0
+
+
+def test_a_threshold_fitted_on_few_items_stays_near_the_best_one():
+    rng, is_fake = np.random.default_rng(0), np.arange(32) % 2 == 0
+    cuts = []
+    for _ in range(40):
+        fitted = fit_platt(rng.normal(size=32) + np.where(is_fake, 0.6, -0.6), is_fake)
+        cuts.append((logit(fitted.threshold) - fitted.intercept) / fitted.slope)
+    assert np.sqrt(np.mean(np.square(cuts))) < 0.25  # the best cut for the labels strays by 0.4
 
 
 def test_the_false_alarm_cap_holds_at_its_confidence():
