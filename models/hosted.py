@@ -74,6 +74,11 @@ class HostedEngine:
         return cls(lm, options.thinking_tokens)
 
     @property
+    def continues_replies(self) -> bool:
+        """Most servers would start a new reply."""
+        return False
+
+    @property
     def sees_images(self) -> bool:
         """A model that the price table does not know is given the benefit of the doubt."""
         info = catalogue_entry(self._lm.model)

@@ -38,6 +38,10 @@ class InProcessEngine(Protocol):
     @property
     def sees_images(self) -> bool: ...
 
+    @property
+    def continues_replies(self) -> bool:
+        """Whether a request may end with the first words of the reply."""
+
     def complete(self, request: Request) -> Response: ...
 
     def count_tokens(self, request: Request) -> int: ...
@@ -183,6 +187,15 @@ class MeteredLM(dspy.LM):
     @property
     def sees_images(self) -> bool:
         return bool(self.engine.engine.sees_images)
+
+    @property
+    def continues_replies(self) -> bool:
+        return bool(self.engine.engine.continues_replies)
+
+    @property
+    def is_small(self) -> bool:
+        """Known only of a local model."""
+        return bool(getattr(self.engine.engine, "is_small", False))
 
     @property
     def in_process(self) -> bool:

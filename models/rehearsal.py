@@ -27,8 +27,9 @@ _LOCAL_SECONDS_PER_TOKEN = {"read": 0.005, "written": 0.03}
 class StandIn:
     sees_images = True
 
-    def __init__(self, real: InProcessEngine | HostedEngine, name: str) -> None:
-        self._is_small = name.startswith("local/") and _billions(name) < 2
+    def __init__(self, real: InProcessEngine | HostedEngine) -> None:
+        self.continues_replies = real.continues_replies
+        self.is_small = getattr(real, "is_small", False)
         self._sim = SimEngine()
         self._is_real = not isinstance(real, SimEngine)
         self._counter = self._sim if isinstance(real, HostedEngine) else real
@@ -38,12 +39,13 @@ class StandIn:
         return self._counter.count_tokens(request)
 
     def complete(self, request: Request) -> Response:
-        response = self._sim.complete(request)
+        asked = request.messages[:-1] if request.messages[-1].role == "assistant" else request.messages
+        response = self._sim.complete(replace(request, messages=asked))
         text, written = response.text, response.usage.output_tokens
         field = next(iter((request.config.extensions or {}).get("reply", {})), "")
         if self._is_real and (missing := int(_FILLED.get(field, 0) * request.config.max_tokens) - written) > 0:
             text, written = text + _FILLER * int(missing / TOKENS_PER_WORD / 3), written + missing
-        if self._is_small and field == "rewrite" and chance(text) > _SMALL_MODELS_PASS:
+        if self.is_small and field == "rewrite" and chance(text) > _SMALL_MODELS_PASS:
             text = SimPrompt.of(request).inputs["text"]  # a copy, which the gate throws out
         usage = Usage(input_tokens=self.count_tokens(request), output_tokens=written)
         self.used.update(calls=1, read=usage.input_tokens, written=written)
@@ -53,9 +55,7 @@ class StandIn:
 class Rehearsal:
     def __init__(self, models: Models) -> None:
         self.models = models
-        self._stand_ins = {
-            role: StandIn(line.engine, models.endpoints[role].model) for role, line in models.lines().items()
-        }
+        self._stand_ins = {role: StandIn(line.engine) for role, line in models.lines().items()}
         for role, line in models.lines().items():
             line.engine = self._stand_ins[role]
 

@@ -29,6 +29,19 @@ def choices_of(signature: type[dspy.Signature]) -> tuple[str, ...]:
     return options if all(isinstance(option, str) for option in options) else ()
 
 
+def opening_of(signature: type[dspy.Signature]) -> str:
+    """The words that lead up to the choice, if its description gives them, as "The text is ..." does."""
+    extra: Any = next(iter(signature.output_fields.values())).json_schema_extra
+    description = str(extra.get("desc", ""))
+    return description.removesuffix(" ...") if choices_of(signature) and description.endswith(" ...") else ""
+
+
+def with_opening(signature: type[dspy.Signature], opening: str) -> type[dspy.Signature]:
+    name = next(iter(signature.output_fields))
+    changed: type[dspy.Signature] = signature.with_updated_fields(name, desc=f"{opening} ..." if opening else name)
+    return changed
+
+
 def is_refusal(reply: str) -> bool:
     return bool(_REFUSAL.match(reply))
 

@@ -13,6 +13,7 @@ from salf.data.items import Label
 from salf.errors import Status, Unanswered
 from salf.metrics.raters import majority
 from salf.models.asking import ask
+from salf.programs.signatures import VERDICT_OPENING
 from salf.text import DEFAULT_READ_WORDS, excerpt
 
 TEMPERATURES = (0.1, 0.3, 0.5)
@@ -42,7 +43,7 @@ class RateStory(dspy.Signature):
     image: dspy.Image | None = dspy.InputField(default=None)
     title: str = dspy.InputField(default="")
     text: str = dspy.InputField(default="")
-    verdict: Literal["fake", "real"] = dspy.OutputField()
+    verdict: Literal["fake", "real"] = dspy.OutputField(desc=VERDICT_OPENING)
     explanation: str = dspy.OutputField(desc="your main reason, in one sentence")
 
 

@@ -4,13 +4,16 @@ import dspy
 
 from salf.data.items import Label
 
+VERDICT_OPENING = "The text is ..."
+"""A local model completes this sentence. docs/local-engine.md has the measurements behind it."""
+
 
 class Classify(dspy.Signature):
     """Decide whether the text above is fake news or real news."""
 
     text: str = dspy.InputField()
     evidence: str = dspy.InputField(default="")
-    label: Label = dspy.OutputField()
+    label: Label = dspy.OutputField(desc=VERDICT_OPENING)
     confidence: float | None = dspy.OutputField(default=None, desc="0.5 to 1")
     reason: str = dspy.OutputField(desc="one short sentence")
 
@@ -21,7 +24,7 @@ class Judge(dspy.Signature):
     text: str = dspy.InputField()
     evidence: str = dspy.InputField(default="")
     transcript: str = dspy.InputField(default="")
-    label: Label = dspy.OutputField()
+    label: Label = dspy.OutputField(desc=VERDICT_OPENING)
     confidence: float | None = dspy.OutputField(default=None, desc="0.5 to 1")
     reason: str = dspy.OutputField(desc="one short sentence")
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from salf.errors import InputError
 from salf.files import write_atomically
 from salf.metrics.calibration import Calibration
+from salf.models.replies import opening_of, with_opening
 from salf.programs.cascade import Cascade, Route, prompted_part
 from salf.programs.debate import DEFAULT_TURN_TOKENS, DebateDetector, DebateMode
 from salf.programs.detector import Detector, PromptedDetector
@@ -21,7 +22,7 @@ from salf.programs.direct import DirectDetector
 from salf.programs.evidence import Document, Evidence
 from salf.programs.screen.model import Screen
 
-FORMAT = 1
+FORMAT = 2
 DETECTOR_FOLDER = "detector"
 DETECTOR_FILE = "detector.json"
 
@@ -37,6 +38,8 @@ class StoredPrompts(BaseModel):
     mode: DebateMode = "one-call"
     judge_reads_article: bool = True
     turn_tokens: int = Field(default=DEFAULT_TURN_TOKENS, gt=0, le=4096)
+    reply_opening: str = ""
+    """The words that a local judge goes on from. Format 1 had none, and its threshold holds only without them."""
     calibration: Calibration
     roles: dict[str, StoredRole]
     evidence: list[Document] = []
@@ -51,7 +54,7 @@ class StoredCascade(BaseModel):
 
 
 class StoredDetector(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     model: str | None
     """The name of the model that it was compiled on."""
     prompts: StoredPrompts
@@ -129,6 +132,7 @@ def _store_prompts(program: dspy.Module) -> StoredPrompts:
     return StoredPrompts(
         kind="debate" if is_debate else "direct",
         read_words=program.read_words,
+        reply_opening=opening_of(program.judge.signature),
         calibration=program.calibration,
         roles=roles,
         evidence=program.evidence.documents if program.evidence else [],
@@ -147,6 +151,7 @@ def _build(stored: StoredDetector, home: Path) -> Detector:
             prompts.mode, prompts.judge_reads_article, prompts.read_words, prompts.turn_tokens, evidence
         )
     program.calibration = prompts.calibration
+    program.judge.signature = with_opening(program.judge.signature, prompts.reply_opening)
     for name, predictor in program.named_predictors():
         predictor.signature = predictor.signature.with_instructions(prompts.roles[name].instructions)
         predictor.demos = [dspy.Example(**demo) for demo in prompts.roles[name].demos]

@@ -43,7 +43,9 @@ def export_detector(folder: Path) -> dict[str, Any]:
     program.evidence = None
     # Braces are added until no prompt or demo happens to hold a placeholder.
     written = str([(predictor.signature.instructions, predictor.demos) for predictor in program.predictors()])
-    recorder = _Recorder(next(braces for braces in count(2) if "{" * braces not in written))
+    braces = next(braces for braces in count(2) if "{" * braces not in written)
+    # The threshold holds only for the messages that it was fitted on.
+    recorder = _Recorder(braces, continues_replies=(model or "").startswith("local/"))
     text = recorder.placeholder("text")
     with dspy.context(lm=MeteredLM("export", Line(recorder)), salf_models=None, num_threads=1, disable_history=True):
         program(text=text)
@@ -78,8 +80,8 @@ class _Recorder:
 
     sees_images = False
 
-    def __init__(self, braces: int) -> None:
-        self._braces = braces
+    def __init__(self, braces: int, continues_replies: bool) -> None:
+        self._braces, self.continues_replies = braces, continues_replies
         self.calls: list[dict[str, Any]] = []
 
     def placeholder(self, name: str) -> str:
@@ -93,6 +95,8 @@ class _Recorder:
         messages = [{"role": "system", "content": request.system}]
         messages += [{"role": message.role, "content": message.text} for message in request.messages]
         body = {"messages": messages, "max_tokens": config.max_tokens, "temperature": config.temperature}
+        if messages[-1]["role"] == "assistant":
+            body |= {"continue_final_message": True, "add_generation_prompt": False}
         if config.logprobs:
             reply = "real"
             self.calls.append({"body": body | {"logprobs": True, "top_logprobs": config.logprobs}})

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from salf.models.local.worker import Worker
 
 DEFAULT_MAX_TOKENS = 512
+_SMALL_PARAMETERS = 2e9
 
 T = TypeVar("T")
 
@@ -52,6 +53,8 @@ class _Lazy(Generic[T]):
 class LocalEngine:
     """Answers requests from any number of threads, batching those that are in flight together."""
 
+    continues_replies = True
+
     def __init__(self, name: str, cache_bytes: int | None = None) -> None:
         self.name = name
         self._source = str(Path(name).expanduser()) if name.startswith("~") else name
@@ -68,6 +71,12 @@ class LocalEngine:
     def sees_images(self) -> bool:
         return getattr(self._config.get(), "vision_config", None) is not None
 
+    @property
+    def is_small(self) -> bool:
+        """Going by the size of its layers, which needs no weights to be loaded."""
+        config = self._config.get().get_text_config()
+        return bool(12 * config.num_hidden_layers * config.hidden_size**2 < _SMALL_PARAMETERS)
+
     def count_tokens(self, request: lm15.Request) -> int:
         """The exact number of input tokens. Loads no weights."""
         return len(self._chat.get().prompt(request).tokens)
@@ -78,14 +87,15 @@ class LocalEngine:
 
         prompt = chat.prompt(request)
         words = list(dict.fromkeys((config.extensions or {}).get("choices") or ()))
-        spelling = max((len(chat.encode(word)) for word in words), default=1)
+        gap = " " if request.messages[-1].role == "assistant" else ""
+        spelling = max((len(chat.encode(gap + word)) for word in words), default=1)
         room = chat.context_length - len(prompt.tokens) - spelling + 1
         if room < 1:
             raise lm15.ContextLengthError(
                 f"the input has {len(prompt.tokens)} tokens; local/{self.name} reads {chat.context_length} at most"
             )
         worker = self._worker.get()
-        choices = self._weigh(words, prompt) if words else None
+        choices = self._weigh(words, gap, prompt) if words else None
         limit = min(config.max_tokens or DEFAULT_MAX_TOKENS, room)
         writer = write_reply(chat, config, prompt, limit, self._end_tokens, choices)
         job = Job(prompt, limit + spelling - 2, writer)  # the last token written is never read
@@ -104,14 +114,15 @@ class LocalEngine:
         if self._worker.made:
             self._worker.made.cancel()
 
-    def _weigh(self, words: list[str], prompt: Prompt) -> "Choices":
+    def _weigh(self, words: list[str], gap: str, prompt: Prompt) -> "Choices":
         from salf.models.local.reply import Choices
 
         chat = self._chat.get()
         if openings := opening_tokens(chat, words):
-            return Choices(words, openings=openings)
-        jobs = [Job(prompt, len(tokens), score_spelling(tokens)) for tokens in map(chat.encode, words)]
-        return Choices(words, scores=self._worker.get().run(jobs))
+            return Choices(words, gap, openings=openings)
+        spellings = [chat.encode(gap + word) for word in words]
+        jobs = [Job(prompt, len(tokens), score_spelling(tokens)) for tokens in spellings]
+        return Choices(words, gap, scores=self._worker.get().run(jobs))
 
     def _load_config(self) -> Any:
         for module in ("torch", "transformers"):

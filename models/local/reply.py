@@ -22,6 +22,8 @@ class Choices:
     """Words of which one opens the reply: weighed by their `openings` in the first logits, or by `scores`."""
 
     words: Sequence[str]
+    gap: str
+    """A space, where they go on from words that the request has put in the reply."""
     openings: list[list[int]] | None = None
     scores: list[float] | None = None
 
@@ -71,7 +73,7 @@ def write_reply(
         logits = yield read
         if choices and count == 1:
             logprobs.append(_choose(choices, logits, sampler))
-            written += (read := chat.encode(logprobs[0].token))
+            written += (read := chat.encode(choices.gap + logprobs[0].token))
             continue
         if choices and count == 2:
             _end_the_word(chat, written, logits)
@@ -80,8 +82,8 @@ def write_reply(
         for repeated, penalty in guard.penalties().items():
             logits[repeated] -= penalty
         token = dictated.pop(0) if dictated else sampler.pick(logits)
-        if token in end_tokens and choices and count == 2 and (field := _closing_field(config)):
-            # After examples that show a bare label, a small model would give no reason.
+        if choices and count == 2 and (choices.gap or token in end_tokens) and (field := _closing_field(config)):
+            # Without the reply's form, or after examples that show a bare label, a small model would give no reason.
             token, *dictated = chat.encode(f"\n{field}:")
         if token in end_tokens:
             return Reply(chat.decode(written), count, "stop", tuple(logprobs))

@@ -17,6 +17,7 @@ _IMAGE_TOKENS = 85
 
 class SimEngine:
     sees_images = True
+    continues_replies = False
 
     def count_tokens(self, request: Request) -> int:
         parts = [part for message in request.messages for part in message.parts]
