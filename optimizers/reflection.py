@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import dspy
 
 from salf.data.items import Item
 from salf.errors import Unanswered
 from salf.models.adapter import SYSTEM
-from salf.models.asking import ask
+from salf.models.asking import ask, role_lm
+from salf.models.metered import as_metered
 from salf.models.replies import is_refusal
+from salf.optimizers import small_teacher
 from salf.programs.signatures import Classify
 from salf.text import count_words, excerpt, terms
 
@@ -33,14 +36,18 @@ class ProposeRules(dspy.Signature):
 
 
 _propose = dspy.Predict(ProposeRules)
+_propose_simply = dspy.Predict(ProposeRules.with_instructions(small_teacher.TASK))
 
 
 def propose_rules(instructions: str, examples: Sequence[Item], words: int, seed: int) -> list[str]:
     """The teacher reads `words` words of each example, and fewer examples if they overflow its context."""
     shown = "\n\n".join(f"{excerpt(item.text, words)}\nLabel: {item.label}" for item in examples)
-    config = {"max_tokens": 160, "temperature": 0.7, "rollout_id": seed}
+    config: dict[str, Any] = {"max_tokens": 160, "temperature": 0.7, "rollout_id": seed}
+    propose = _propose
+    if as_metered(role_lm("teacher")).is_small:
+        propose, config["opening"] = _propose_simply, small_teacher.OPENING
     try:
-        answer = ask(_propose, "teacher", items=shown, prompt=instructions, config=config)
+        answer = ask(propose, "teacher", items=shown, prompt=instructions, config=config)
     except Unanswered as error:
         if error.status == "too_long" and len(examples) > 2:
             return propose_rules(instructions, examples[: max(2, len(examples) // 2)], words, seed)

@@ -13,11 +13,10 @@ import numpy as np
 
 from salf.data.items import LABELS, Item
 from salf.data.splits import balanced_sample
-from salf.optimizers.free_edits import try_free_edits
+from salf.optimizers.free_edits import FreeEdits
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import Entry, race
 from salf.optimizers.reflection import copied_from, propose_rules
-from salf.optimizers.telling_words import WORDS_PER_RULE
 from salf.programs.prompts import deciding_role, instructions_of, join_rules, split_rules, with_instructions
 from salf.text import DEFAULT_READ_WORDS
 
@@ -29,9 +28,8 @@ PATIENCE = 3
 class Tactics:
     """What the ablation in docs/compare.md varies. Leads are in standard errors."""
 
-    free_edits: int = 2
-    """Attempts. After the first, only a judge that is still weak is offered any: examples in the other order."""
-    counted_words: int = WORDS_PER_RULE
+    counted_words: tuple[int, ...] = (4, 16)
+    """The lengths of the lists that are tried, for each class."""
     first_batches: float = 2
     """Examples in the first reflection, in units of `batch_items`. They double at each step."""
     most_batches: float = 4
@@ -60,13 +58,12 @@ def search_rules(
     """Free edits and up to `steps` reflections for the deciding role; then one for another, a new one each round."""
     deciding = deciding_role(program)
     search = _Search(game, train, val, tactics)
-    lead = tactics.first_lead
-    for attempt in range(tactics.free_edits):
-        found = try_free_edits(game, program, train, val, MAX_RULES, tactics.clear_lead, attempt, tactics.counted_words)
-        if found:
-            keep(program := found)
-            # A judge that needs examples heeds rules least, so a rule that leads only a little is likely noise.
-            lead = tactics.first_lead if any(one.demos for one in found.predictors()) else tactics.later_lead
+    free = FreeEdits(game, program, train, val, keep, tactics.clear_lead)
+    free.count_words(tactics.counted_words, MAX_RULES)
+    free.show_examples()
+    # A judge that needs examples heeds rules least, so a rule that leads only a little is likely noise.
+    heeds_rules = free.program is not program and not any(one.demos for one in free.program.predictors())
+    program, lead = free.program, tactics.later_lead if heeds_rules else tactics.first_lead
     draft, stalls = program, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)

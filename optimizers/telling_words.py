@@ -13,8 +13,10 @@ from salf.data.splits import balanced_sample
 from salf.metrics.classification import Floats
 from salf.text import excerpt, is_unspaced, terms
 
-OPENING = "Is the text above about"
-WORDS_PER_RULE = 16
+_OPENING = "News about"
+_COUNTED_RULE = regex.compile(rf'^- (?:{_OPENING}|Is the text above about) "', regex.M)
+"""The second wording is in detectors of format 1."""
+_MOST_WORDS = 16
 _LEAST_ERRORS = 2.0
 """By how many standard errors a word must be commoner in one class."""
 _MOST_OVERLAP = 0.5
@@ -26,16 +28,18 @@ _CAPITALISED = regex.compile(r"\p{Lu}[\w'’]*")
 _MID_SENTENCE_CAPITAL = regex.compile(r"(?<=\b\p{Ll}+,? )\p{Lu}\w+")
 
 
-def counted_rules(items: Sequence[Item], words_read: int, most: int = WORDS_PER_RULE) -> list[str]:
-    """A rule for each class that has telling words."""
-    return [
-        f"{OPENING} {', '.join(map(_quoted, words))}? If so, it is {label}."
-        for label, words in telling_words(items, words_read, most).items()
-        if words
-    ]
+def counted_rules(items: Sequence[Item], words_read: int, most: int) -> list[str]:
+    """A rule for each class that has telling words. Small models heed them best in this order and wording."""
+    words = telling_words(items, words_read, most)
+    order: tuple[Label, ...] = ("real", "fake")
+    return [f"{_OPENING} {', '.join(map(_quoted, words[label]))} is {label}." for label in order if words[label]]
 
 
-def telling_words(items: Sequence[Item], words_read: int, most: int = WORDS_PER_RULE) -> dict[Label, list[str]]:
+def has_counted_rules(instructions: str) -> bool:
+    return bool(_COUNTED_RULE.search(instructions))
+
+
+def telling_words(items: Sequence[Item], words_read: int, most: int = _MOST_WORDS) -> dict[Label, list[str]]:
     """Strongest first. Names are left out, as they would date the detector, and so are words that rewording removes."""
     from sklearn.feature_extraction.text import CountVectorizer
 

@@ -30,8 +30,9 @@ TUNING_SEEDS = range(6)
 """Each has a split of its own: one of politifact's scores on 53 items, whose luck would decide."""
 _OURS: list[dict[str, Any]] = [
     {},
-    {"free_edits": 0},
-    {"counted_words": 6},
+    {"counted_words": ()},
+    {"counted_words": (4,)},
+    {"counted_words": (16,)},
     {"drafts": True},
     {"errors_first": True},
     {"rules_alone": True},

@@ -19,6 +19,7 @@ from salf.models.asking import role_lm
 from salf.models.metered import Halt, as_metered, tallying, unstoppable_halts
 from salf.models.parallel import parallel_map
 from salf.optimizers.game import Game, Keep
+from salf.optimizers.small_teacher import SmallTeacherAdapter
 from salf.optimizers.stock.tasks import Mark, Task
 from salf.programs.prompts import instructions_of
 from salf.programs.verdicts import terse
@@ -57,6 +58,7 @@ class Course:
     ) -> None:
         self.game, self.task, self.train = game, task, train
         self.student = Student(program.deepcopy(), self)
+        self.adapter = SmallTeacherAdapter() if task.side == "detector" else ArticleFirstAdapter()
         self.seed = game.seed("stock", task.side)
         self.held_out = [task.example(item, item.text) for item in held]
         self._held, self._keep, self._best = held, keep, program
@@ -93,7 +95,7 @@ class Course:
         """Stock optimizers print to both streams. They get one thread, since batches are judged at once here."""
         with (
             unstoppable_halts(),
-            dspy.context(lm=role_lm(self.task.role), adapter=ArticleFirstAdapter()),
+            dspy.context(lm=role_lm(self.task.role), adapter=self.adapter),
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),
         ):

@@ -7,7 +7,6 @@ from typing import Any
 import dspy
 
 from salf.data.splits import balanced_sample
-from salf.models.adapter import ArticleFirstAdapter
 from salf.optimizers.stock.course import Course, metric, metric_with_feedback
 
 _DEMOS = 2
@@ -51,7 +50,7 @@ def gepa(course: Course, sizes: Sizes) -> None:
         reflection_lm=course.teacher(),
         reflection_minibatch_size=None,
         # Its default is a JSON adapter, which small models cannot follow.
-        instruction_proposer=InstructionProposer(adapter=ArticleFirstAdapter()),
+        instruction_proposer=InstructionProposer(adapter=course.adapter),
         num_threads=1,
         seed=course.seed,
         gepa_kwargs={"batch_sampler": _InOrder(size)},

@@ -4,23 +4,37 @@ import pytest
 import salf
 from salf.data.items import Item
 from salf.optimizers.events import PromptTried
-from salf.optimizers.free_edits import try_free_edits
+from salf.optimizers.free_edits import FreeEdits
 from salf.optimizers.game import Game
 from salf.optimizers.settings import GameSettings
 from salf.optimizers.telling_words import telling_words
-from salf.programs.prompts import instructions_of, with_rules
+from salf.programs.prompts import all_rules, instructions_of, with_rules
 from support.news import CUES, make_items
 from support.server import ChatServer, question, reply, wants_verdict
 
 TRAIN, VAL = make_items(200, signal=0.95, seed=1, prefix="t"), make_items(32, signal=0.95)
 
 
-def edit(server, start=None, attempt=0, **settings):
-    events = []
+def edit(server, start=None, **settings):
+    """The last program that was kept, the game, and the prompts that were tried."""
+    events, kept = [], [None]
     game = Game(GameSettings(**settings), events.append, spares_items=True)
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
-        found = try_free_edits(game, start or salf.DirectDetector(), TRAIN, VAL, 10, 1.5, attempt)
-    return found, game, [event for event in events if isinstance(event, PromptTried)]
+        edits = FreeEdits(game, start or salf.DirectDetector(), TRAIN, VAL, kept.append)
+        edits.count_words((2, 16), 10)
+        edits.show_examples()
+    return kept[-1], game, [event for event in events if isinstance(event, PromptTried)]
+
+
+def judging(p_fake_of):
+    """A server whose verdict depends on the held-out item, its place, and the number of words that its rules name."""
+
+    def answer(body):
+        place = next(place for place, item in enumerate(VAL) if item.text[:60] in question(body))
+        p_fake = p_fake_of(VAL[place], place, question(body).split("</text>")[1].count('"') // 2)
+        return reply("fake" if p_fake > 0.5 else "real", p_fake=p_fake)
+
+    return ChatServer(answer)
 
 
 def learns_only_from_examples(body):
@@ -97,15 +111,41 @@ def test_overlapping_pairs_of_one_chinese_phrase_take_one_place():
     assert len(telling_words(news("fake", "紧急转发") + news("real", "clocks"), 200)["fake"]) == 1
 
 
-def test_a_judge_that_is_lucky_on_the_first_items_gets_examples_in_the_order_that_it_learns_from():
+def test_a_judge_that_is_lucky_on_the_first_items_still_gets_examples():
     lucky = {item.text[:60]: item.is_fake for item in VAL[:16]}
     unlucky = {item.text[:60]: not item.is_fake for item in VAL[16:]}
 
     def judge(body):
-        if [message["content"] for message in body["messages"][2::2]] == ["real", "fake"]:
+        if len(body["messages"]) > 2:
             return learns_only_from_examples(body)
         says_fake = next(fake for text, fake in (lucky | unlucky).items() if text in question(body))
         return reply("fake" if says_fake else "real", p_fake=0.9 if says_fake else 0.1)
 
-    assert edit(ChatServer(judge))[0] is None
-    assert [demo.label for demo in edit(ChatServer(judge), attempt=1)[0].judge.demos] == ["real", "fake"]
+    assert len(edit(ChatServer(judge))[0].judge.demos) == 2
+
+
+@pytest.mark.parametrize("most_heeded", [4, 32])
+def test_the_list_of_words_is_as_long_as_the_judge_can_use(most_heeded):
+    def p_fake(item, place, named):
+        is_heeded = 0 < named <= most_heeded and (named > 4 or place % 8 < 6)
+        return 0.5 + is_heeded * (0.4 if item.is_fake else -0.4)
+
+    found = edit(judging(p_fake), examples=0)[0]
+    named = instructions_of(found)["judge"].count('"') // 2
+    assert len(all_rules(instructions_of(found)["judge"])) == 2
+    assert named == 4 if most_heeded == 4 else named > 4
+
+
+def test_words_that_led_on_the_first_items_by_luck_are_dropped_again():
+    def p_fake(item, place, named):
+        is_right = place not in (0, 1) if not named else place < 16
+        return 0.9 if item.is_fake == is_right else 0.1
+
+    found, _, events = edit(judging(p_fake), examples=0)
+    assert instructions_of(found) == instructions_of(salf.DirectDetector())
+    assert [event.accepted for event in events] == [True, False, True]
+
+
+def test_a_detector_with_the_counted_rules_of_format_1_gets_no_more():
+    start = with_rules(salf.DirectDetector(), ['Is the text above about "hoax"? If so, it is fake.'])
+    assert edit(ChatServer(), start, examples=0)[2] == []

@@ -62,8 +62,8 @@ def test_the_search_stops_at_a_plateau():
     kept = []
     server = ChatServer(lambda body: None if wants_verdict(body) else reply("Sorry, I cannot help with that."))
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
-        game = Game(GameSettings(steps=50, batch_items=2))
-        search_rules(game, START, ITEMS, ITEMS[:8], kept.append, Tactics(free_edits=0))
+        game = Game(GameSettings(steps=50, batch_items=2, examples=0))
+        search_rules(game, START, ITEMS, ITEMS[:8], kept.append, Tactics(counted_words=()))
     assert kept == []
     assert PATIENCE <= len(server.requests) <= 2 * PATIENCE
 

@@ -1,0 +1,88 @@
+"""A local model goes on from the first words of its reply; a hosted one is told the reply's form."""
+
+import json
+from pathlib import Path
+
+import dspy
+import pytest
+from dspy import lm15
+
+pytest.importorskip("torch")
+
+import salf
+from salf.experiments.serving.export import export_detector
+from salf.models.local.engine import local_engine
+from salf.optimizers.game import Game
+from salf.optimizers.reflection import propose_rules
+from salf.optimizers.settings import GameSettings
+from salf.optimizers.small_teacher import OPENING
+from salf.optimizers.stock import stock_steps
+from salf.programs.raters import SingleRater
+from salf.programs.verdicts import terse
+from support.news import make_items
+from support.server import ChatServer, question
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RELEASED = Path(__file__).parent.parent / "released" / "format-1-local"
+ITEMS = make_items(8)
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """What the real local model is asked while it is DSPy's configured one."""
+    engine, seen = local_engine(NAME), []
+    complete = engine.complete
+    monkeypatch.setattr(engine, "complete", lambda request: seen.append(request) or complete(request))
+    with dspy.context(lm=salf.language_model(f"local/{NAME}")), terse():
+        yield seen
+
+
+@pytest.mark.parametrize("judge", [salf.DirectDetector(), SingleRater(temperatures=[0], explanation_tokens=4)])
+def test_a_local_judge_completes_a_sentence_and_is_offered_no_first_choice(requests, judge):
+    assert judge(text=ITEMS[0].text)
+    *_, asked, begun = requests[-1].messages
+    assert (begun.role, begun.text) == ("assistant", "The text is")
+    assert "Begin your reply" not in asked.text
+
+
+def test_a_hosted_judge_is_told_the_form_and_its_teacher_gets_no_opening():
+    with ChatServer() as server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
+        salf.DirectDetector()(text=ITEMS[0].text)
+        propose_rules("Decide.", ITEMS, 20, 0)
+    assert "Begin your reply with one word: fake or real." in question(server.requests[0])
+    assert [body["messages"][-1]["role"] for body in server.requests] == ["user", "user"]
+    assert not any(body.get("stop") or "opening" in body for body in server.requests)
+
+
+def test_a_local_teacher_gives_one_rule_that_starts_with_the_opening(requests):
+    (rule,) = propose_rules("Decide.", ITEMS[:4], 20, 0)
+    assert rule.startswith(f"{OPENING} ")
+
+
+def test_gepa_gets_the_same_opening_after_the_instruction_that_it_started_from(requests):
+    start = salf.DirectDetector(read_words=10)
+    start.judge.signature = start.judge.signature.with_instructions(f"Decide. {OPENING} nothing.")
+    game = Game(GameSettings(batch_items=3, steps=1))
+    stock_steps("gepa")[0](game, start, make_items(8, signal=0, prefix="t"), ITEMS[:4], lambda program: None)
+    assert f"Decide. {OPENING}" in [request.messages[-1].text for request in requests]
+
+
+def test_a_local_detector_of_format_1_keeps_its_verdicts_however_it_is_saved_again(tmp_path):
+    salf.save(salf.load(RELEASED), tmp_path)
+    salf.load(RELEASED).save(str(tmp_path / "state.json"))
+    from_state = salf.DirectDetector()
+    from_state.load(str(tmp_path / "state.json"))
+    with dspy.context(lm=salf.language_model(f"local/{NAME}")), terse():
+        for detector in (salf.load(RELEASED), salf.load(tmp_path), from_state):
+            for text, p_fake in json.loads((RELEASED / "p_fake.json").read_text()).items():
+                assert detector(text=text).p_fake == pytest.approx(p_fake, abs=2e-3)
+
+
+def test_the_export_of_a_local_detector_has_the_messages_that_its_threshold_was_fitted_on(requests, tmp_path):
+    salf.save(salf.DirectDetector(), tmp_path)
+    salf.load(tmp_path)(text="{{text}}")
+    (call,) = export_detector(tmp_path)["calls"]
+    assert call["body"]["continue_final_message"]
+    exported = [getattr(lm15.Message, one["role"])(one["content"]) for one in call["body"]["messages"][1:]]
+    assert exported == list(requests[-1].messages)
+    assert len(exported) == 2
