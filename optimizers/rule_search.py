@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import dspy
-import numpy as np
 
-from salf.data.items import LABELS, Item
+from salf.data.items import Item
 from salf.data.splits import balanced_sample
 from salf.optimizers.free_edits import FreeEdits
 from salf.optimizers.game import Game, Keep
-from salf.optimizers.racing import Entry, race
+from salf.optimizers.racing import race
 from salf.optimizers.reflection import copied_from, propose_rules
 from salf.programs.prompts import deciding_role, instructions_of, join_rules, split_rules, with_instructions
 from salf.text import DEFAULT_READ_WORDS
@@ -35,14 +34,8 @@ class Tactics:
     most_batches: float = 4
     reflections: int = 2
     """Before each race."""
-    errors_first: bool = False
-    """Judge twice as many items as are shown, and show the worst."""
-    rules_alone: bool = False
-    """Race each new rule by itself too."""
-    drafts: bool = False
-    """Let rules that neither won nor lost add up, until together they win."""
     first_lead: float = 1.0
-    """What it takes to replace the program that the step was given."""
+    """What the teacher's first edit needs."""
     later_lead: float = 0.0
     clear_lead: float = 1.5
     """What ends a race early."""
@@ -61,27 +54,20 @@ def search_rules(
     free = FreeEdits(game, program, train, val, keep, tactics.clear_lead)
     free.count_words(tactics.counted_words, MAX_RULES)
     free.show_examples()
-    # A judge that needs examples heeds rules least, so a rule that leads only a little is likely noise.
-    heeds_rules = free.program is not program and not any(one.demos for one in free.program.predictors())
-    program, lead = free.program, tactics.later_lead if heeds_rules else tactics.first_lead
-    draft, stalls = program, 0
+    program, lead, stalls = free.program, tactics.first_lead, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)
-        best = search.edit(program, draft, deciding, step, turns, lead, tactics.tolerated_lag)
-        if best and best.won:
-            keep(program := best.program)
-            draft, lead, stalls = program, tactics.later_lead, 0
-        elif best and tactics.drafts and not best.lags_by(tactics.tolerated_lag):
-            draft = best.program
+        if better := search.edit(program, deciding, step, turns, lead, tactics.tolerated_lag):
+            keep(program := better)
+            lead, stalls = tactics.later_lead, 0
         else:
-            draft, stalls = program, stalls + 1
+            stalls += 1
         if stalls == PATIENCE:
             break
-    if others := [role for role in instructions_of(program) if role != deciding]:
-        # Each item costs a whole new debate, so this race ends as soon as the edit is not ahead.
-        best = search.edit(program, program, others[game.round % len(others)], -1, 1, tactics.first_lead, 0.0)
-        if best and best.won:
-            keep(best.program)
+    others = [role for role in instructions_of(program) if role != deciding]
+    # Each item costs a whole new debate, so this race ends as soon as the edit is not ahead.
+    if others and (better := search.edit(program, others[game.round % len(others)], -1, 1, tactics.first_lead, 0.0)):
+        keep(better)
 
 
 @dataclass(frozen=True)
@@ -92,24 +78,24 @@ class _Search:
     tactics: Tactics
 
     def edit(
-        self, incumbent: dspy.Module, draft: dspy.Module, role: str, step: int, turns: int, lead: float, lag: float
-    ) -> Entry | None:
-        """Add rules to `draft` and race it against `incumbent`. None if the teacher gave no rule worth a race."""
-        base, rules = split_rules(instructions_of(draft)[role])
+        self, incumbent: dspy.Module, role: str, step: int, turns: int, lead: float, lag: float
+    ) -> dspy.Module | None:
+        """`incumbent` with more rules for `role`, if they win their race."""
+        base, rules = split_rules(instructions_of(incumbent)[role])
         room = max(MAX_RULES, len(rules))
 
         def edited(added: list[str]) -> dspy.Module:
             # At the cap, the oldest rules make way; the race shows whether they were still needed.
-            return with_instructions(draft, {role: join_rules(base, [*rules, *added][-room:])})
+            return with_instructions(incumbent, {role: join_rules(base, [*rules, *added][-room:])})
 
         def announce(added: list[str], **details: Any) -> None:
             loss = "The teacher compared fake and real training items."
             self.game.tried("detector", incumbent, edited(added), loss=loss, gradient="\n".join(added), **details)
 
         proposed: list[str] = []
-        words = getattr(draft, "read_words", DEFAULT_READ_WORDS)
+        words = getattr(incumbent, "read_words", DEFAULT_READ_WORDS)
         for turn in range(turns):
-            examples = self._examples(incumbent, step, turn)
+            examples = self._examples(step, turn)
             self.game.studied.update(item.source for item in examples)
             # The teacher is not shown the rules that are about to go, so that it can propose them again.
             staying = join_rules(base, [*rules, *proposed][2 - room :])
@@ -120,21 +106,13 @@ class _Search:
                     proposed.append(rule)
         if not proposed:
             return None
-        edits = [proposed, *([rule] for rule in proposed if self.tactics.rules_alone and len(proposed) > 1)]
-        candidates = [edited(added) for added in edits]
-        entries = race(self.game.examiner, incumbent, candidates, self.val, lead, self.tactics.clear_lead, lag)
-        for added, entry in zip(edits, entries, strict=True):
-            announce(added, accepted=entry.won, why=entry.why, rewards=entry.rewards())
-        return max(entries, key=lambda entry: (entry.won, entry.items, entry.gain))
+        examiner = self.game.examiner
+        (entry,) = race(examiner, incumbent, [edited(proposed)], self.val, lead, self.tactics.clear_lead, lag)
+        announce(proposed, accepted=entry.won, why=entry.why, rewards=entry.rewards())
+        return entry.program if entry.won else None
 
-    def _examples(self, program: dspy.Module, step: int, turn: int) -> list[Item]:
+    def _examples(self, step: int, turn: int) -> list[Item]:
         tactics, game = self.tactics, self.game
         batches = min(tactics.first_batches * 2 ** min(max(step, 0) + game.round - 1, 10), tactics.most_batches)
-        count, seed = max(2, round(batches * game.settings.batch_items)), game.seed("batch", step, turn)
-        if not tactics.errors_first:
-            return balanced_sample(self.train, count, seed)
-        batch = balanced_sample(self.train, 2 * count, seed)
-        scores = np.nan_to_num(game.examiner.scores(program, batch, stage="model"))
-        order = np.argsort(np.where([item.is_fake for item in batch], scores, -scores), kind="stable")
-        classes = [[batch[place] for place in order if batch[place].label == label][: count // 2] for label in LABELS]
-        return [item for pair in zip(*classes, strict=False) for item in pair]
+        count = max(2, round(batches * game.settings.batch_items))
+        return balanced_sample(self.train, count, game.seed("batch", step, turn))

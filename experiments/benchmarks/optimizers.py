@@ -33,9 +33,6 @@ _OURS: list[dict[str, Any]] = [
     {"counted_words": ()},
     {"counted_words": (4,)},
     {"counted_words": (16,)},
-    {"drafts": True},
-    {"errors_first": True},
-    {"rules_alone": True},
     {"clear_lead": 99, "tolerated_lag": 99},
 ]
 _GEPA = [(16, 4 / 3), (32, 4 / 3), (64, 4 / 3), (32, 1 / 6)]
