@@ -11,6 +11,7 @@ from salf.settings import Settings
 OptimizerName = Literal["salf", "paper", "gepa", "mipro", "simba", "copro", "bootstrap"]
 OPTIMIZERS: tuple[OptimizerName, ...] = get_args(OptimizerName)
 EXAMPLES_HELP = "training items that salf and mipro may show the judge as examples; 0 for none"
+STOCK_VAL_HELP = "the most held-out items on which a stock optimizer scores a judge (default: 16 for gepa, else 64)"
 
 
 class GameSettings(Settings):
@@ -19,6 +20,7 @@ class GameSettings(Settings):
     batch_items: int = Field(default=24, ge=2, description="training items rewritten and studied in a round")
     val_items: int = Field(default=64, ge=4, description="held-out items on which a change must prove itself")
     steps: int = Field(default=4, ge=1, description="times in a round that the teacher proposes rules for the judge")
+    stock_val_items: int | None = Field(default=None, ge=4, description=STOCK_VAL_HELP)
     examples: int = Field(default=2, ge=0, le=16, description=EXAMPLES_HELP)
     max_false_alarms: float | None = Field(
         default=None, gt=0, lt=1, description="the share of real items that may be called fake, such as 0.05"

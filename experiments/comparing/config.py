@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from salf.experiments.compiling.config import CompileConfig
 from salf.experiments.config import RunConfig
 from salf.models.options import DEFAULT_MODEL, ROLES
-from salf.optimizers.settings import EXAMPLES_HELP, OPTIMIZERS, GameSettings
+from salf.optimizers.settings import EXAMPLES_HELP, OPTIMIZERS, STOCK_VAL_HELP, GameSettings
 from salf.text import DEFAULT_READ_WORDS
 
 START = "start"
@@ -45,6 +45,7 @@ class CompareConfig(RunConfig):
     batch_items: int = Field(default=24, ge=2, description="training items studied at a time")
     examples: int = Field(default=2, ge=0, le=16, description=EXAMPLES_HELP)
     val_items: int = Field(default=64, ge=4, description="held-out items, which also fit every threshold")
+    stock_val_items: int | None = Field(default=None, ge=4, description=STOCK_VAL_HELP)
     test_items: int = Field(default=100, ge=2, description="test items that are scored, each with its rewrite")
     curve_points: int = Field(default=8, ge=1, description="the most programs of one run that are scored")
 
@@ -79,6 +80,6 @@ class CompareConfig(RunConfig):
         return CompileConfig.checked({**shared, "rewrites": [*self.rewrites, *self.test_rewrites]})
 
     def game_settings(self, seed: int, **others: Any) -> GameSettings:
-        sizes = self.model_dump(include={"batch_items", "val_items", "examples"})
+        sizes = self.model_dump(include={"batch_items", "val_items", "stock_val_items", "examples"})
         # One gate on every machine, with PyTorch or without, so that results can be set side by side.
         return GameSettings(**sizes, entailment_model="none", seed=seed, **others)

@@ -26,7 +26,8 @@ def stock_steps(name: str, sizes: Sizes | None = None) -> tuple[DetectorStep, Re
             course.game.notice(f"The teacher gave {name} no usable proposal for the {course.task.side}.")
 
     def detector_step(game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep) -> None:
-        optimize(Course(game, Detecting(game), program, train, val[: chosen.val_items], keep))
+        held_out = val[: game.settings.stock_val_items or chosen.val_items]
+        optimize(Course(game, Detecting(game), program, train, held_out, keep))
 
     def rewriter_step(
         game: Game,
