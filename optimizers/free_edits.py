@@ -68,7 +68,7 @@ class FreeEdits:
         return getattr(self.program, "read_words", DEFAULT_READ_WORDS)
 
     def _try(self, edit: dspy.Module, change: str, source: Sequence[Item], lag: float = 1, **terms: Any) -> None:
-        (entry,) = race(self.game.examiner, self.program, [edit], self.val, lag=lag, **terms)
+        entry = race(self.game.examiner, self.program, edit, self.val, lag=lag, **terms)
         details = {"accepted": entry.won, "why": entry.why, "rewards": entry.rewards()}
         self.game.tried("detector", self.program, edit, gradient=change, **details)
         if entry.won:

@@ -1,4 +1,4 @@
-"""Decides between candidate prompts on as few held-out items as it can."""
+"""Decides between two prompts on as few held-out items as it can."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,33 +42,28 @@ class Entry:
 def race(
     examiner: Examiner,
     incumbent: dspy.Module,
-    candidates: Sequence[dspy.Module],
+    candidate: dspy.Module,
     items: Sequence[Item],
     lead: float = 1.0,
     clear_lead: float = 2.0,
     lag: float = 0.0,
     first_heat: int = FIRST_HEAT,
-) -> list[Entry]:
-    """Run `candidates` against `incumbent` on ever more of `items`, whose classes take turns. At most one wins.
+) -> Entry:
+    """Run `candidate` against `incumbent` on ever more of `items`, whose classes take turns.
 
     Heats are decided by paired AUC, which needs no threshold and is far less noisy than right-or-wrong. In standard
-    errors: `clear_lead` wins at once, `lead` wins on all the items, and whoever trails by `lag` drops out.
+    errors: `clear_lead` wins at once, `lead` wins on all the items, and trailing by `lag` loses.
     """
-    entries = [Entry(candidate) for candidate in candidates]
-    running, size = list(entries), first_heat
-    while running:
+    entry, size = Entry(candidate), first_heat
+    while True:
         heat = items[:size] if 1.5 * size < len(items) else items
         last = len(heat) == len(items)
         baseline = placements(examiner, incumbent, heat)
-        for entry in running:
-            _measure(entry, placements(examiner, entry.program, heat), baseline, heat)
-        running.sort(key=lambda entry: -entry.gain)
-        running[0].won = running[0].leads_by(lead if last else clear_lead)
-        if last or running[0].won:
-            break
-        running = [entry for entry in running if not entry.lags_by(lag)][: max(1, len(running) // 2)]
+        _measure(entry, placements(examiner, candidate, heat), baseline, heat)
+        entry.won = entry.leads_by(lead if last else clear_lead)
+        if last or entry.won or entry.lags_by(lag):
+            return entry
         size *= 2
-    return entries
 
 
 def held_out_rewards(examiner: Examiner, detector: dspy.Module, items: Sequence[Item]) -> tuple[float, float, float]:

@@ -106,8 +106,7 @@ class _Search:
                     proposed.append(rule)
         if not proposed:
             return None
-        examiner = self.game.examiner
-        (entry,) = race(examiner, incumbent, [edited(proposed)], self.val, lead, self.tactics.clear_lead, lag)
+        entry = race(self.game.examiner, incumbent, edited(proposed), self.val, lead, self.tactics.clear_lead, lag)
         announce(proposed, accepted=entry.won, why=entry.why, rewards=entry.rewards())
         return entry.program if entry.won else None
 

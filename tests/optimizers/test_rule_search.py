@@ -30,14 +30,15 @@ def told(fake, real=()):
 
 
 def test_a_clear_winner_and_a_clear_loser_are_found_on_few_items():
-    good, bad = race(Examiner(), START, [told(CUES["fake"], CUES["real"]), told(CUES["real"], CUES["fake"])], ITEMS)
+    good = race(Examiner(), START, told(CUES["fake"], CUES["real"]), ITEMS)
+    bad = race(Examiner(), START, told(CUES["real"], CUES["fake"]), ITEMS)
     assert (good.won, bad.won) == (True, False)
     assert bad.items == FIRST_HEAT
     assert good.items < len(ITEMS)
 
 
 def test_knowing_nothing_does_not_beat_a_start_that_is_worse_than_chance():
-    (entry,) = race(Examiner(), told(CUES["real"], CUES["fake"]), [with_rules(START, ["Always say fake."])], ITEMS)
+    entry = race(Examiner(), told(CUES["real"], CUES["fake"]), with_rules(START, ["Always say fake."]), ITEMS)
     assert entry.gain > 0.2
     assert not entry.won
 
@@ -45,7 +46,7 @@ def test_knowing_nothing_does_not_beat_a_start_that_is_worse_than_chance():
 def test_rewrites_of_one_article_count_as_one_observation():
     few = ITEMS[:6]
     copies = [replace(item, id=f"{item.id}~{n}", source_id=item.id) for n in range(3) for item in few]
-    (alone,), (repeated,) = (race(Examiner(), START, [told(CUES["fake"][:2])], items) for items in (few, few + copies))
+    alone, repeated = (race(Examiner(), START, told(CUES["fake"][:2]), items) for items in (few, few + copies))
     assert repeated.error == pytest.approx(alone.error)
     assert alone.error > 0
 
