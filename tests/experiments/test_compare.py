@@ -162,3 +162,9 @@ def test_equal_optimizers_are_seldom_told_apart_even_when_seeds_differ_widely():
     assert sum(score_interval(runs(), runs()).excludes_zero for _ in range(20)) <= 1
     perfect, poor = (np.eye(4)[2 * (np.arange(30) % 2) + wrong][:, None] for wrong in (0, np.arange(30) < 15))
     assert score_interval([perfect] * 3, [poor] * 3).low > 0
+
+
+def test_a_stock_optimizer_validates_on_as_many_items_as_it_is_told(data, tmp_path):
+    words = ("--model", "sim", "--detector", "direct", "--optimizer", "gepa", "--rounds", 1, "--val-items", 24)
+    told = run("compile", data, "--out", tmp_path / "run", *words, "--stock-val-items", 20).err
+    assert "on 20 held-out items" in told
