@@ -52,18 +52,24 @@ def load_model(name: str, sees_images: bool) -> Any:
     device, dtype = placement()
     with _explained(name), no_loading_bar():
         model = kind.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False)
-        return model.to(device).eval().requires_grad_(False)
+        model = model.to(device).eval().requires_grad_(False)
+        if dtype != torch.float32:
+            _keep_logits_exact(model.get_output_embeddings())
+        return model
+
+
+def _keep_logits_exact(last_layer: Any) -> None:
+    """Rounded to bfloat16, a small judge's verdicts tie and swap. The weight is copied, as it may be shared."""
+    last_layer.weight = torch.nn.Parameter(last_layer.weight.float(), requires_grad=False)
+    last_layer.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
 
 
 def placement() -> tuple[Any, Any]:
-    """The GPU if there is one, and bfloat16 only where hardware multiplies it: emulated, it is far slower."""
+    """The GPU if there is one, in bfloat16 where its hardware multiplies that."""
     if torch.cuda.is_available():
-        device, native = "cuda", torch.cuda.is_bf16_supported(including_emulation=False)
-    elif torch.backends.mps.is_available():
-        device, native = "mps", False
-    else:
-        device, native = "cpu", torch.cpu._is_avx512_bf16_supported()
-    return torch.device(device), torch.bfloat16 if native else torch.float32
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.device("cuda"), torch.bfloat16 if native else torch.float32
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu"), torch.float32
 
 
 def spare_bytes(device: Any) -> int:

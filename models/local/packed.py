@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from salf.models.local.half import half_weights
+from salf.models.local import half
 
 _IMPLEMENTATION = "salf_packed"
 _FEW_TOKENS = 16
@@ -133,19 +133,20 @@ def pack(model: Any) -> PackedModel | None:
         _, heads, _, dimension = layers[0].keys.shape
         packed = PackedModel(model, (len(layers), heads, dimension))
         model.set_attn_implementation(_IMPLEMENTATION)
-        _compare(packed, expected)
+        _compare(packed, expected, model.dtype != torch.float32)
     except Exception:
         model.set_attn_implementation(own_attention)
         return None
-    with suppress(Exception), half_weights(model):
-        _compare(packed, expected)
+    in_bfloat16 = half.cpu_multiplies_bfloat16()
+    with suppress(Exception), half.half_weights(model, in_bfloat16):
+        _compare(packed, expected, in_bfloat16)
     return packed
 
 
-def _compare(packed: PackedModel, expected: Any) -> None:
+def _compare(packed: PackedModel, expected: Any, in_bfloat16: bool) -> None:
     memory, mate = packed.new_memory(len(_PROBE)), packed.new_memory(2)
     # A mate between two parts of the probe exposes any layer that mixes positions outside attention.
     spans = [Span(_PROBE[:3], 0, memory, 0), Span([5, 7], 0, mate, 0), Span(_PROBE[3:], 3, memory, 1)]
-    tolerance = 1e-3 if packed.model.dtype == torch.float32 else 0.1
+    tolerance = 0.1 if in_bfloat16 else 1e-3
     if not (packed.read(spans)[0] - expected).norm() <= tolerance * expected.norm():
         raise ArithmeticError("the logits differ from the model's own")

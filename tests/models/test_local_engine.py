@@ -19,7 +19,7 @@ import transformers  # noqa: E402
 
 import salf  # noqa: E402
 from salf.errors import InputError, ModelError  # noqa: E402
-from salf.models.local import loading  # noqa: E402
+from salf.models.local import half, loading  # noqa: E402
 from salf.models.local.engine import LocalEngine, local_engine  # noqa: E402
 from salf.models.local.packed import PackedModel  # noqa: E402
 from salf.programs.verdicts import terse  # noqa: E402
@@ -88,6 +88,7 @@ def exact_arithmetic():
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loading, "placement", lambda: (torch.device("cpu"), torch.float32))
+        patch.setattr(half, "cpu_multiplies_bfloat16", lambda: False)
         yield
     torch.set_num_threads(threads)
 
@@ -193,13 +194,20 @@ def test_a_choice_sums_its_variants_in_one_pass(engine, reference, passes):
     assert (response.text, response.usage.output_tokens, len(passes)) == ("Yes" if yes > no else "No", 1, 1)
 
 
-def test_bfloat16_is_batched_too_and_gives_nearly_the_same_probability(folder, engine, monkeypatch):
+@pytest.mark.parametrize("where", ["whole model", "inner layers"])
+def test_bfloat16_is_batched_too_and_its_logits_are_not_rounded(folder, engine, monkeypatch, where):
     asked = request(ARTICLES[0], max_tokens=3, extensions=YES_OR_NO)
     expected = probabilities(engine.complete(asked))
-    monkeypatch.setattr(loading, "placement", lambda: (torch.device("cpu"), torch.bfloat16))
+    if where == "whole model":
+        monkeypatch.setattr(loading, "placement", lambda: (torch.device("cpu"), torch.bfloat16))
+    else:
+        monkeypatch.setattr(half, "cpu_multiplies_bfloat16", lambda: True)
+    read, logits = PackedModel.read, []
+    monkeypatch.setattr(PackedModel, "read", lambda *given: logits.append(read(*given)) or logits[-1])
     responses = together(LocalEngine(folder), [asked, asked])
     assert any(response.usage.cache_read_tokens for response in responses)
     assert probabilities(responses[1]) == pytest.approx(expected, abs=0.05)
+    assert (logits[-1] != logits[-1].bfloat16()).float().mean() > 0.9
 
 
 def test_choices_are_sampled_by_their_probability(engine):
