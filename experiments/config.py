@@ -17,6 +17,8 @@ ENDPOINT_KEYS = frozenset(name for name in ModelOptions.model_fields if name.end
 class RunConfig(ModelOptions, ReadOptions):
     FILES: ClassVar[tuple[str, ...]] = ("data",)
     """The settings that name input files. Their content, not their name, is part of a run's identity."""
+    EXTENDABLE: ClassVar[tuple[str, ...]] = ()
+    """The settings that a repeat in the same folder may change, besides its caps."""
 
     out: Path = Field(description="the folder for the results; repeat the command to resume")
     seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")

@@ -90,7 +90,8 @@ def _claim(folder: Path, identity: dict[str, Any]) -> str:
 def _identity(config: RunConfig) -> dict[str, Any]:
     stored = config.resolved()
     names = [field.alias or name for name, field in type(config).model_fields.items()]
-    identity = {name: stored.get(name) for name in names if name not in _NOT_IDENTITY and "api_" not in name}
+    free = {*_NOT_IDENTITY, *config.EXTENDABLE}
+    identity = {name: stored.get(name) for name in names if name not in free and "api_" not in name}
     identity |= {name: _content(identity[name]) for name in config.FILES if name in identity}
     servers = [config.endpoint(role).api_base for role in ROLES if config.endpoint(role).is_hosted]
     return {

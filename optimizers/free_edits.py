@@ -1,23 +1,26 @@
-"""Edits that need no teacher, so that only their races cost tokens: counted words, and examples."""
+"""Edits that need no teacher, so that only their races cost tokens: examples, and counted words."""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import dspy
 
 from salf.data.items import Item
-from salf.data.splits import balanced_sample
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import FIRST_HEAT, placements, race
 from salf.optimizers.telling_words import counted_rules, has_counted_rules
+from salf.optimizers.typical_items import most_typical
 from salf.programs.prompts import deciding_role, instructions_of, split_rules, with_examples, with_rules
 from salf.text import DEFAULT_READ_WORDS, excerpt
 
 EXAMPLE_WORDS = 20
+STRONG_AUC = 0.9
+"""Examples make every verdict dearer, so a judge this good is not offered them."""
 WEAK_AUC = 0.6
-"""Examples make every verdict dearer, so only a judge below this is offered them."""
+"""Only a judge below this is offered examples that leave a verdict above `verdict_tokens`."""
 
 
 @dataclass
@@ -31,37 +34,59 @@ class FreeEdits:
     keep: Keep
     clear_lead: float = 1.5
 
-    def count_words(self, lengths: Sequence[int], most_rules: int) -> None:
-        """Try rules that name ever more words: a small model is confused by a list that helps a large one."""
-        start, game = self.program, self.game
-        instructions = instructions_of(start)[deciding_role(start)]
+    def search(self, lengths: Sequence[int], most_rules: int) -> None:
+        """Race examples, then ever longer lists of words, then both: what helps one judge confuses another."""
+        start, role = self.program, deciding_role(self.program)
+        source = _half(self.train, self.game.settings.seed) if self.game.spares_items else self.train
+        examples = self._examples(source)
+        if examples and self._is_worth_its_tokens(edit := with_examples(start, role, examples)):
+            # Of a prompt that has learnt nothing yet, little can be lost.
+            learnt = _judge(start).demos or split_rules(instructions_of(start)[role])[1]
+            lead, clear_lead = (1, self.clear_lead) if learnt else (0, 0)
+            self._try(edit, "Show typical training items of each class.", source, lead=lead, clear_lead=clear_lead)
+        shown = self.program
+        worded = [with_rules(start, rules) for rules in self._word_lists(start, source, lengths, most_rules)]
+        for edit in worded:
+            # The training items speak for the first edit, so any lead will do until more items have been judged.
+            clear_lead = 0 if self.program is start else self.clear_lead
+            self._try(edit, "Name the words that tell the training items apart.", source, lead=0, clear_lead=clear_lead)
+        if worded and shown is not start:
+            both = with_examples(worded[0] if self.program is shown else self.program, role, examples)
+            if self._is_worth_its_tokens(both):
+                self._try(both, "Use the words and the examples together.", source, lead=1, clear_lead=self.clear_lead)
+        if self.program is not start:
+            self._try(start, "Undo these edits.", [], lead=0, clear_lead=self.clear_lead, lag=self.clear_lead)
+
+    def _word_lists(
+        self, start: dspy.Module, source: Sequence[Item], lengths: Sequence[int], most_rules: int
+    ) -> list[tuple[str, ...]]:
+        instructions = _judge(start).signature.instructions
         # Once only: further words are weaker, and crowd out the teacher's rules.
         if has_counted_rules(instructions) or len(split_rules(instructions)[1]) + 2 > most_rules:
-            return
-        counted = _half(self.train, game.settings.seed) if game.spares_items else self.train
-        lists = dict.fromkeys(tuple(counted_rules(counted, self._read_words, length)) for length in lengths)
-        for rules in filter(None, lists):
-            # The training items speak for the first list, so any lead will do until more items have been judged.
-            clear_lead = 0 if self.program is start else self.clear_lead
-            change = "Name the words that tell the training items apart."
-            self._try(with_rules(start, rules), change, counted, lead=0, clear_lead=clear_lead)
-        if self.program is not start:
-            self._try(start, "Drop the counted words.", [], lead=0, clear_lead=self.clear_lead, lag=self.clear_lead)
+            return []
+        lists = dict.fromkeys(tuple(counted_rules(source, self._read_words, length)) for length in lengths)
+        return list(filter(None, lists))
 
-    def show_examples(self) -> None:
-        role, game = deciding_role(self.program), self.game
-        if not game.settings.examples or not _takes_examples(self.program, role):
-            return
+    def _examples(self, source: Sequence[Item]) -> list[dspy.Example]:
+        """Each round takes the next most typical items."""
+        count, signature = self.game.settings.examples, _judge(self.program).signature
+        if not count or "text" not in signature.input_fields or "label" not in signature.output_fields:
+            return []
+        words, passed = min(self._read_words, EXAMPLE_WORDS), count * max(0, self.game.round - 1)
+        picked = most_typical(source, words, self.game.settings.seed)[passed : passed + count]
+        return [dspy.Example(text=excerpt(item.text, words), label=item.label) for item in picked]
+
+    def _is_worth_its_tokens(self, edit: dspy.Module) -> bool:
+        examiner, heat = self.game.examiner, self.val[:FIRST_HEAT]
+        if placements(examiner, self.program, heat).mean() >= STRONG_AUC:
+            return False
+        # Examples add as much to every item, so one shows their price.
+        now = [verdict.tokens for verdict in examiner.verdicts(self.program, [item.text for item in heat])]
+        added = examiner.verdicts(edit, [heat[0].text])[0].tokens - now[0]
+        if fmean(now) + added <= self.game.settings.verdict_tokens:
+            return True
         # Two heats, since a weak judge can do well on the first by luck.
-        heat = 2 * FIRST_HEAT
-        if placements(game.examiner, self.program, self.val[:heat]).mean() >= WEAK_AUC:
-            return
-        picked = balanced_sample(self.train, game.settings.examples, game.seed("examples"))
-        words = min(self._read_words, EXAMPLE_WORDS)
-        shown = [dspy.Example(text=excerpt(item.text, words), label=item.label) for item in picked]
-        # A judge near chance has little to lose, so an early lead need not be so clear.
-        edit = with_examples(self.program, role, shown)
-        self._try(edit, "Show training items of each class.", picked, lead=1, clear_lead=1, first_heat=heat)
+        return bool(placements(examiner, self.program, self.val[: 2 * FIRST_HEAT]).mean() < WEAK_AUC)
 
     @property
     def _read_words(self) -> int:
@@ -82,6 +107,5 @@ def _half(items: Sequence[Item], seed: int) -> list[Item]:
     return [item for item in items if zlib.crc32(f"{seed} {item.source}".encode()) & 16]
 
 
-def _takes_examples(program: dspy.Module, role: str) -> bool:
-    signature = dict(program.named_predictors())[role].signature
-    return "text" in signature.input_fields and "label" in signature.output_fields
+def _judge(program: dspy.Module) -> dspy.Predict:
+    return dict(program.named_predictors())[deciding_role(program)]

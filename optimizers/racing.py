@@ -47,14 +47,13 @@ def race(
     lead: float = 1.0,
     clear_lead: float = 2.0,
     lag: float = 0.0,
-    first_heat: int = FIRST_HEAT,
 ) -> Entry:
     """Run `candidate` against `incumbent` on ever more of `items`, whose classes take turns.
 
     Heats are decided by paired AUC, which needs no threshold and is far less noisy than right-or-wrong. In standard
     errors: `clear_lead` wins at once, `lead` wins on all the items, and trailing by `lag` loses.
     """
-    entry, size = Entry(candidate), first_heat
+    entry, size = Entry(candidate), FIRST_HEAT
     while True:
         heat = items[:size] if 1.5 * size < len(items) else items
         last = len(heat) == len(items)

@@ -52,8 +52,7 @@ def search_rules(
     deciding = deciding_role(program)
     search = _Search(game, train, val, tactics)
     free = FreeEdits(game, program, train, val, keep, tactics.clear_lead)
-    free.count_words(tactics.counted_words, MAX_RULES)
-    free.show_examples()
+    free.search(tactics.counted_words, MAX_RULES)
     program, lead, stalls = free.program, tactics.first_lead, 0
     for step, done in enumerate(range(0, game.settings.steps, tactics.reflections)):
         turns = min(tactics.reflections, game.settings.steps - done)

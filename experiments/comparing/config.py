@@ -19,6 +19,7 @@ _LISTS = ("optimizers", "rewrites", "test_rewrites")
 
 class CompareConfig(RunConfig):
     FILES = ("data", "val", "test", "rewrites", "test_rewrites", "rules")
+    EXTENDABLE = ("seeds", "optimizers")
 
     data: str = Field(description="labelled items: a file, a Hugging Face data set, or `sample`")
     optimizers: list[str] = Field(

@@ -31,10 +31,14 @@ class Ground:
     notices: list[str]
 
     def training(self) -> list[Item]:
-        return _with_one_rewrite_each(self.train, 0)
+        return [*self.train.originals, *_one_rewrite_each(self.train, 0)]
 
     def held_out(self, count: int, seed: int) -> list[Item]:
-        return balanced_sample(_with_one_rewrite_each(self.val, seed), count, seed)
+        """Half are rewrites, as in the score. Drawn from one pool, the few rewrites of a large set would be missed."""
+        rewrites = _one_rewrite_each(self.val, seed)
+        rewrites = balanced_sample(rewrites, max(count // 4 * 2, count - len(self.val.originals)), seed)
+        originals = balanced_sample(self.val.originals, count - len(rewrites), seed + 1)
+        return balanced_sample([*originals, *rewrites], None, seed)
 
 
 def read_ground(config: CompareConfig) -> Ground:
@@ -58,16 +62,15 @@ def read_ground(config: CompareConfig) -> Ground:
 
 def add_fixed_rewrites(ground: Ground, config: CompareConfig, game: Game) -> None:
     """Have the starting rewriter restyle some items, once for all optimizers and on nobody's budget."""
-    for side, count in ((ground.train, _REWRITTEN_BATCHES * config.batch_items), (ground.val, config.val_items)):
+    for side, count in ((ground.train, _REWRITTEN_BATCHES * config.batch_items), (ground.val, 2 * config.val_items)):
         items = balanced_sample(side.originals, count, config.seed)
         side.rewrites.extend(balanced_valid(rewrite_items(game, ground.rewriter, items)))
     if not ground.train.rewrites:
         game.notice("Too few rewrites passed the fidelity gate, so the optimizers met none. Give --rewrites.")
 
 
-def _with_one_rewrite_each(side: Material, seed: int) -> list[Item]:
-    by_source = {item.source: item for item in balanced_sample(side.rewrites, None, seed)}
-    return [*side.originals, *by_source.values()]
+def _one_rewrite_each(side: Material, seed: int) -> list[Item]:
+    return list({item.source: item for item in balanced_sample(side.rewrites, None, seed)}.values())
 
 
 def _as_read(item: Item, config: CompareConfig) -> Item:

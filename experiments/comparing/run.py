@@ -33,7 +33,7 @@ Contestants = Mapping[str, DetectorStep | None]
 
 
 def compare(config: CompareConfig, tell: Tell = lambda message: None) -> CompareRecord:
-    """Compare into `config.out`. Repeating it resumes, with a higher budget too."""
+    """Compare into `config.out`. Repeating it resumes, with a higher budget, more seeds or more optimizers too."""
     ground = read_ground(config)
     # max_tokens is each optimizer's budget here. It bounds the whole run too, which so needs no default cap.
     with open_run(config.model_copy(update={"max_tokens": None})) as run:
