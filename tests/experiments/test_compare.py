@@ -4,9 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from salf.data.splits import balanced_sample
+from salf.experiments.comparing.material import Ground
 from salf.experiments.comparing.record import CompareRecord
 from salf.experiments.comparing.standings import mean_curve, score_interval, tokens_to_reach
 from salf.experiments.tracking.simple import tracking_uri
+from salf.optimizers.contest import Material
 from support.commands import hosted, run
 from support.news import make_items, write_items
 from support.server import ChatServer, question
@@ -63,6 +66,23 @@ def test_the_stored_settings_repeat_the_run_and_a_higher_budget_goes_on(data, tm
     (longer,) = run("compare", tmp_path / "config.toml", "--out", tmp_path, "--max-tokens", 12000, "--json").rows
     assert short["tokens_requested"] <= 8000 < longer["tokens_requested"]
     assert CompareRecord.read(tmp_path).tokens_paid < longer["tokens_requested"]
+
+
+def test_more_seeds_and_optimizers_can_be_added_to_a_folder(compared, data, tmp_path):
+    _, rows, words = compared
+    (first,) = compare(data, tmp_path, "--optimizers", "salf", "--seeds", 1, "--json").rows
+    assert compare(data, tmp_path, *words, "--json").rows == rows
+    assert first["curve"] == rows[0]["curve"]
+
+
+@pytest.mark.parametrize(("rewritten", "expected"), [(0, 0), (6, 6), (40, 16)])
+def test_half_of_the_held_out_items_are_rewrites_however_many_originals_there_are(rewritten, expected):
+    originals = make_items(1000)
+    rewrites = [replace(item, id=f"{item.id}r", source_id=item.id) for item in balanced_sample(originals, rewritten)]
+    ground = Ground(None, None, Material([], []), Material(originals, rewrites), Material([], []), [])
+    held = ground.held_out(32, seed=3)
+    assert sum(item.source != item.id for item in held) == expected
+    assert [item.label for item in held] == ["fake", "real"] * 16
 
 
 def test_the_game_sets_every_detector_against_every_rewriter(data, tmp_path):

@@ -8,6 +8,7 @@ from salf.optimizers.free_edits import FreeEdits
 from salf.optimizers.game import Game
 from salf.optimizers.settings import GameSettings
 from salf.optimizers.telling_words import telling_words
+from salf.optimizers.typical_items import most_typical
 from salf.programs.prompts import all_rules, instructions_of, with_rules
 from support.news import CUES, make_items
 from support.server import ChatServer, question, reply, wants_verdict
@@ -20,9 +21,7 @@ def edit(server, start=None, **settings):
     events, kept = [], [None]
     game = Game(GameSettings(**settings), events.append, spares_items=True)
     with server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
-        edits = FreeEdits(game, start or salf.DirectDetector(), TRAIN, VAL, kept.append)
-        edits.count_words((2, 16), 10)
-        edits.show_examples()
+        FreeEdits(game, start or salf.DirectDetector(), TRAIN, VAL, kept.append).search((2, 16), 10)
     return kept[-1], game, [event for event in events if isinstance(event, PromptTried)]
 
 
@@ -56,7 +55,7 @@ def test_counted_words_win_without_a_teacher_and_leave_items_unstudied():
 def test_a_judge_that_heeds_no_rule_gets_examples_which_are_announced_and_saved(tmp_path):
     found, game, events = edit(ChatServer(learns_only_from_examples))
     assert sorted(demo.label for demo in found.judge.demos) == ["fake", "real"]
-    assert len(game.studied) == 2
+    assert game.studied < {item.id for item in TRAIN}
     (accepted,) = [event for event in events if event.accepted]
     assert all(demo.text in accepted.text for demo in found.judge.demos)
     salf.save(found, tmp_path, "sim")
@@ -111,17 +110,45 @@ def test_overlapping_pairs_of_one_chinese_phrase_take_one_place():
     assert len(telling_words(news("fake", "紧急转发") + news("real", "clocks"), 200)["fake"]) == 1
 
 
-def test_a_judge_that_is_lucky_on_the_first_items_still_gets_examples():
-    lucky = {item.text[:60]: item.is_fake for item in VAL[:16]}
-    unlucky = {item.text[:60]: not item.is_fake for item in VAL[16:]}
+def right_on(is_right):
+    """A server that is right on the held-out items for which `is_right(place, has_examples, has_words)` holds."""
 
-    def judge(body):
-        if len(body["messages"]) > 2:
-            return learns_only_from_examples(body)
-        says_fake = next(fake for text, fake in (lucky | unlucky).items() if text in question(body))
+    def answer(body):
+        place = next(place for place, item in enumerate(VAL) if item.text[:60] in question(body))
+        says_fake = VAL[place].is_fake == is_right(place, len(body["messages"]) > 2, "News about" in question(body))
         return reply("fake" if says_fake else "real", p_fake=0.9 if says_fake else 0.1)
 
-    assert len(edit(ChatServer(judge))[0].judge.demos) == 2
+    return ChatServer(answer)
+
+
+@pytest.mark.parametrize(
+    ("right_of_8", "verdict_tokens", "demos"), [(6, 850, 2), (6, 100, 0), (4, 100, 2)], ids=["cheap", "dear", "weak"]
+)
+def test_only_a_weak_judge_gets_examples_that_make_a_verdict_too_dear(right_of_8, verdict_tokens, demos):
+    server = right_on(lambda place, examples, words: examples or place % 8 < right_of_8)
+    found = edit(server, verdict_tokens=verdict_tokens)[0]
+    assert len(found.judge.demos if found else []) == demos
+
+
+@pytest.mark.parametrize("best", [(True, False), (False, True), (True, True)])
+def test_the_judge_ends_with_examples_or_words_or_both_as_suits_it(best):
+    found = edit(right_on(lambda place, *has: has == best or place % 8 < (6 if any(has) else 4)))[0]
+    assert (bool(found.judge.demos), "News about" in instructions_of(found)["judge"]) == best
+
+
+def test_typical_items_come_first_with_the_classes_in_turn_and_each_article_once():
+    items = [*news("fake", "miracle clocks"), *news("real", "audited clocks")]
+    odd = [Item("odd fake", "Audited clocks.", "fake"), Item("odd real", "Miracle clocks.", "real")]
+    reworded = [Item(f"{item.id}r", f"So: {item.text}", item.label, item.id) for item in items]
+    found = most_typical([*odd, *items, *reworded], 20, seed=0)
+    assert [item.label for item in found] == ["fake", "real"] * 31
+    assert len({item.source for item in found}) == 62
+    assert found[-2:] == odd
+
+
+@pytest.mark.parametrize("items", [[], news("fake", "tales"), [Item("a", "!", "fake"), Item("b", "?", "real")]])
+def test_items_with_nothing_to_learn_from_are_all_as_typical(items):
+    assert {item.id for item in most_typical(items, 20, seed=0)} == {item.id for item in items}
 
 
 @pytest.mark.parametrize("most_heeded", [4, 32])
