@@ -88,7 +88,7 @@ class _Recorder:
         return "{" * self._braces + name + "}" * self._braces
 
     def count_tokens(self, request: Request) -> int:
-        return 0
+        return 1  # a usage of nothing would be taken for a missing one, and estimated
 
     def complete(self, request: Request) -> Response:
         config = request.config
@@ -103,7 +103,7 @@ class _Recorder:
         else:
             reply = self.placeholder(f"reply_{len(self.calls) + 1}")
             self.calls.append({"body": body, "fills": reply, "one_line": "argument" in config.extensions["reply"]})
-        return Response(None, request.model, Message.assistant(reply), "stop", Usage(input_tokens=0, output_tokens=0))
+        return Response(None, request.model, Message.assistant(reply), "stop", Usage(input_tokens=1, output_tokens=0))
 
 
 def _lacks(detector: Detector) -> list[str]:

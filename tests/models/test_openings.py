@@ -11,6 +11,7 @@ pytest.importorskip("torch")
 
 import salf
 from salf.experiments.serving.export import export_detector
+from salf.metrics.calibration import logit
 from salf.models.local.engine import local_engine
 from salf.optimizers.game import Game
 from salf.optimizers.reflection import propose_rules
@@ -23,7 +24,7 @@ from support.news import make_items
 from support.server import ChatServer, question
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
-RELEASED = Path(__file__).parent.parent / "released" / "format-1-local"
+RELEASED = Path(__file__).parent.parent / "released"
 ITEMS = make_items(8)
 
 
@@ -67,17 +68,21 @@ def test_gepa_gets_the_same_opening_after_the_instruction_that_it_started_from(r
     assert f"Decide. {OPENING}" in [request.messages[-1].text for request in requests]
 
 
-def test_a_local_detector_of_format_1_keeps_its_verdicts_however_it_is_saved_again(tmp_path):
-    salf.save(salf.load(RELEASED), tmp_path)
-    salf.load(RELEASED).save(str(tmp_path / "state.json"))
+@pytest.mark.parametrize("stored", ["format-1-local", "format-2-local"])
+def test_a_released_local_detector_keeps_its_verdicts_however_it_is_saved_again(tmp_path, stored):
+    folder = RELEASED / stored
+    salf.save(salf.load(folder), tmp_path)
+    salf.load(folder).save(str(tmp_path / "state.json"))
     from_state = salf.DirectDetector()
     from_state.load(str(tmp_path / "state.json"))
     with dspy.context(lm=salf.language_model(f"local/{NAME}")), terse():
-        for detector in (salf.load(RELEASED), salf.load(tmp_path), from_state):
-            for text, p_fake in json.loads((RELEASED / "p_fake.json").read_text()).items():
-                assert detector(text=text).p_fake == pytest.approx(p_fake, abs=2e-3)
+        for detector in (salf.load(folder), salf.load(tmp_path), from_state):
+            for text, p_fake in json.loads((folder / "p_fake.json").read_text()).items():
+                # A processor with bfloat16 rounds differently. A change of prompt moves them far more.
+                assert logit(detector(text=text).p_fake) == pytest.approx(logit(p_fake), abs=0.4)
 
 
+@pytest.mark.filterwarnings("error:the server used more tokens")
 def test_the_export_of_a_local_detector_has_the_messages_that_its_threshold_was_fitted_on(requests, tmp_path):
     salf.save(salf.DirectDetector(), tmp_path)
     salf.load(tmp_path)(text="{{text}}")
