@@ -71,7 +71,7 @@ class ArticleFirstAdapter(dspy.Adapter):
     def format(
         self, signature: type[dspy.Signature], demos: list[dict[str, Any]], inputs: dict[str, Any], opening: str = ""
     ) -> Prompt:
-        # Told to choose "fake or real", a small model takes the first word, and ranks items worse than chance.
+        # Told to choose "fake or real", a small model takes the first word, and can rank items backwards.
         task = signature.instructions if opening else f"{signature.instructions}\n{_reply_form(signature)}"
         history = [turn for value in inputs.values() if isinstance(value, dspy.History) for turn in value.messages]
         messages = []
