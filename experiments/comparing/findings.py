@@ -31,7 +31,10 @@ def saving(record: CompareRecord) -> str | None:
     rival = f"{found.rival} first reached its final score of {found.score:.3f} at {found.rival_tokens:,} tokens"
     if found.tokens is None:
         return f"On the mean curves, {rival}; salf never reached it."
-    return f"On the mean curves, {rival}; salf at {found.tokens:,}, or {found.tokens / found.rival_tokens:.0%} of that."
+    ours = f"salf at {found.tokens:,}, or {found.tokens / found.rival_tokens:.0%} of that"
+    final = next(one.curve[-1][1] for one in record.standings if one.optimizer == "salf")
+    fell = f", but fell back to {final:.3f}" if round(final, 3) < round(found.score, 3) else ""
+    return f"On the mean curves, {rival}; {ours}{fell}."
 
 
 def cautions(record: CompareRecord) -> list[str]:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from salf.data.splits import balanced_sample
+from salf.experiments.comparing import findings
 from salf.experiments.comparing.material import Ground
-from salf.experiments.comparing.record import CompareRecord
+from salf.experiments.comparing.record import CompareRecord, Saving
 from salf.experiments.comparing.standings import mean_curve, score_interval, tokens_to_reach
 from salf.experiments.tracking.simple import tracking_uri
 from salf.optimizers.contest import Material
@@ -83,6 +84,13 @@ def test_half_of_the_held_out_items_are_rewrites_however_many_originals_there_ar
     held = ground.held_out(32, seed=3)
     assert sum(item.source != item.id for item in held) == expected
     assert [item.label for item in held] == ["fake", "real"] * 16
+
+
+@pytest.mark.parametrize(("above_ours", "says_so"), [(0.1, True), (0, False)])
+def test_a_saving_that_was_not_kept_to_the_end_says_so(compared, above_ours, says_so):
+    record = CompareRecord.read(compared[0])
+    record.saving = Saving(rival="gepa", score=record.standings[0].curve[-1][1] + above_ours, rival_tokens=9, tokens=3)
+    assert ("fell back" in findings.saving(record)) == says_so
 
 
 def test_the_game_sets_every_detector_against_every_rewriter(data, tmp_path):
