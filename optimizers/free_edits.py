@@ -13,7 +13,7 @@ from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import FIRST_HEAT, placements, race
 from salf.optimizers.telling_words import counted_rules, has_counted_rules
 from salf.optimizers.typical_items import most_typical
-from salf.programs.prompts import deciding_role, instructions_of, split_rules, with_examples, with_rules
+from salf.programs.prompts import deciding_role, split_rules, with_examples, with_rules
 from salf.text import DEFAULT_READ_WORDS, excerpt
 
 EXAMPLE_WORDS = 20
@@ -41,11 +41,11 @@ class FreeEdits:
         examples = self._examples(source)
         if examples and self._is_worth_its_tokens(edit := with_examples(start, role, examples)):
             # Of a prompt that has learnt nothing yet, little can be lost.
-            learnt = _judge(start).demos or split_rules(instructions_of(start)[role])[1]
+            learnt = _judge(start).demos or split_rules(_judge(start).signature.instructions)[1]
             lead, clear_lead = (1, self.clear_lead) if learnt else (0, 0)
             self._try(edit, "Show typical training items of each class.", source, lead=lead, clear_lead=clear_lead)
         shown = self.program
-        worded = [with_rules(start, rules) for rules in self._word_lists(start, source, lengths, most_rules)]
+        worded = _with_word_lists(start, source, self._read_words, lengths, most_rules)
         for edit in worded:
             # The training items speak for the first edit, so any lead will do until more items have been judged.
             clear_lead = 0 if self.program is start else self.clear_lead
@@ -56,16 +56,6 @@ class FreeEdits:
                 self._try(both, "Use the words and the examples together.", source, lead=1, clear_lead=self.clear_lead)
         if self.program is not start:
             self._try(start, "Undo these edits.", [], lead=0, clear_lead=self.clear_lead, lag=self.clear_lead)
-
-    def _word_lists(
-        self, start: dspy.Module, source: Sequence[Item], lengths: Sequence[int], most_rules: int
-    ) -> list[tuple[str, ...]]:
-        instructions = _judge(start).signature.instructions
-        # Once only: further words are weaker, and crowd out the teacher's rules.
-        if has_counted_rules(instructions) or len(split_rules(instructions)[1]) + 2 > most_rules:
-            return []
-        lists = dict.fromkeys(tuple(counted_rules(source, self._read_words, length)) for length in lengths)
-        return list(filter(None, lists))
 
     def _examples(self, source: Sequence[Item]) -> list[dspy.Example]:
         """Each round takes the next most typical items."""
@@ -100,6 +90,17 @@ class FreeEdits:
             self.game.studied.update(item.source for item in source)
             self.program = edit
             self.keep(edit)
+
+
+def _with_word_lists(
+    program: dspy.Module, source: Sequence[Item], words_read: int, lengths: Sequence[int], most_rules: int
+) -> list[dspy.Module]:
+    instructions = _judge(program).signature.instructions
+    # Once only: further words are weaker, and crowd out the teacher's rules.
+    if has_counted_rules(instructions) or len(split_rules(instructions)[1]) + 2 > most_rules:
+        return []
+    lists = dict.fromkeys(tuple(counted_rules(source, words_read, length)) for length in lengths)
+    return [with_rules(program, rules) for rules in lists if rules]
 
 
 def _half(items: Sequence[Item], seed: int) -> list[Item]:

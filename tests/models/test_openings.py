@@ -13,6 +13,7 @@ import salf
 from salf.experiments.serving.export import export_detector
 from salf.metrics.calibration import logit
 from salf.models.local.engine import local_engine
+from salf.models.local.half import cpu_multiplies_bfloat16
 from salf.optimizers.game import Game
 from salf.optimizers.reflection import propose_rules
 from salf.optimizers.settings import GameSettings
@@ -78,8 +79,10 @@ def test_a_released_local_detector_keeps_its_verdicts_however_it_is_saved_again(
     with dspy.context(lm=salf.language_model(f"local/{NAME}")), terse():
         for detector in (salf.load(folder), salf.load(tmp_path), from_state):
             for text, p_fake in json.loads((folder / "p_fake.json").read_text()).items():
-                # A processor with bfloat16 rounds differently. A change of prompt moves them far more.
-                assert logit(detector(text=text).p_fake) == pytest.approx(logit(p_fake), abs=0.4)
+                found = detector(text=text).p_fake
+                assert logit(found) == pytest.approx(logit(p_fake), abs=0.4)
+                # The stored values come from float32, which bfloat16 cannot match so closely.
+                assert cpu_multiplies_bfloat16() or found == pytest.approx(p_fake, abs=2e-3)
 
 
 @pytest.mark.filterwarnings("error:the server used more tokens")

@@ -56,6 +56,7 @@ def test_a_judge_that_heeds_no_rule_gets_examples_which_are_announced_and_saved(
     found, game, events = edit(ChatServer(learns_only_from_examples))
     assert sorted(demo.label for demo in found.judge.demos) == ["fake", "real"]
     assert game.studied < {item.id for item in TRAIN}
+    assert 60 < len(game.studied) < 140
     (accepted,) = [event for event in events if event.accepted]
     assert all(demo.text in accepted.text for demo in found.judge.demos)
     salf.save(found, tmp_path, "sim")
@@ -128,6 +129,11 @@ def test_only_a_weak_judge_gets_examples_that_make_a_verdict_too_dear(right_of_8
     server = right_on(lambda place, examples, words: examples or place % 8 < right_of_8)
     found = edit(server, verdict_tokens=verdict_tokens)[0]
     assert len(found.judge.demos if found else []) == demos
+
+
+def test_a_weak_judge_that_does_fairly_well_on_the_first_items_still_gets_dear_examples():
+    server = right_on(lambda place, examples, words: examples or place % 8 < (6 if place < 16 else 2))
+    assert len(edit(server, verdict_tokens=100)[0].judge.demos) == 2
 
 
 @pytest.mark.parametrize("best", [(True, False), (False, True), (True, True)])
