@@ -16,6 +16,8 @@ def verdict(record: CompareRecord) -> str:
     """Who won, or that nobody can be said to have."""
     if not record.standings:
         return "The cap was reached before the first seed was finished."
+    if all(one.optimizer == START for one in record.standings):
+        return "Only the start was scored."
     first, *others = record.standings
     rivals = [one for one in others if one.optimizer != START]
     if not rivals:

@@ -69,6 +69,12 @@ def test_the_stored_settings_repeat_the_run_and_a_higher_budget_goes_on(data, tm
     assert CompareRecord.read(tmp_path).tokens_paid < longer["tokens_requested"]
 
 
+def test_the_start_alone_is_not_set_against_itself(data, tmp_path):
+    printed = compare(data, tmp_path, "--optimizers", "start", "--seeds", 1).out
+    assert "Only the start was scored." in printed
+    assert "within noise" not in printed
+
+
 def test_more_seeds_and_optimizers_can_be_added_to_a_folder(compared, data, tmp_path):
     _, rows, words = compared
     (first,) = compare(data, tmp_path, "--optimizers", "salf", "--seeds", 1, "--json").rows
