@@ -1,6 +1,5 @@
 """Edits that need no teacher, so that only their races cost tokens: examples, and counted words."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -37,7 +36,7 @@ class FreeEdits:
     def search(self, lengths: Sequence[int], most_rules: int) -> None:
         """Race examples, then ever longer lists of words, then both: what helps one judge confuses another."""
         start, role = self.program, deciding_role(self.program)
-        source = _half(self.train, self.game.settings.seed) if self.game.spares_items else self.train
+        source = self.game.open_to_counting(self.train)
         examples = self._examples(source)
         if examples and self._is_worth_its_tokens(edit := with_examples(start, role, examples)):
             # Of a prompt that has learnt nothing yet, little can be lost.
@@ -101,11 +100,6 @@ def _with_word_lists(
         return []
     lists = dict.fromkeys(tuple(counted_rules(source, words_read, length)) for length in lengths)
     return [with_rules(program, rules) for rules in lists if rules]
-
-
-def _half(items: Sequence[Item], seed: int) -> list[Item]:
-    """The same articles in every round, each with its rewrites."""
-    return [item for item in items if zlib.crc32(f"{seed} {item.source}".encode()) & 16]
 
 
 def _judge(program: dspy.Module) -> dspy.Predict:

@@ -1,12 +1,14 @@
 """What every step of an optimization shares."""
 
 import random
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import dspy
 
+from salf.data.items import Item
 from salf.models.asking import tokens_requested
 from salf.optimizers.events import Listener, Notice, PromptTried, Side
 from salf.optimizers.examiner import Examiner
@@ -33,6 +35,12 @@ class Game:
     def seed(self, *about: object) -> int:
         """A seed that depends on the run's seed, the round and `about` alone."""
         return random.Random(repr((self.settings.seed, self.round, about))).randrange(2**31)
+
+    def open_to_counting(self, items: Sequence[Item]) -> Sequence[Item]:
+        """All of them, or half if some are spared: the same articles in every round, each with its rewrites."""
+        if not self.spares_items:
+            return items
+        return [item for item in items if zlib.crc32(f"{self.settings.seed} {item.source}".encode()) & 16]
 
     def notice(self, message: str) -> None:
         self.listener(Notice(message=message))

@@ -1,11 +1,16 @@
 """How every optimizer asks a small local teacher. Asked as a large one is, it rambles or repeats the request."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import dspy
 
+from salf.data.items import Item, Label
 from salf.models.adapter import ArticleFirstAdapter
+from salf.models.asking import role_lm
 from salf.models.metered import as_metered
+from salf.optimizers.game import Game
+from salf.optimizers.telling_words import telling_words
 
 TASK = (
     "Write a new instruction for the assistant. "
@@ -13,8 +18,22 @@ TASK = (
 )
 OPENING = "Real news is about"
 TEMPERATURE = 0.7
+_HINTED_WORDS = 4
 _INSTRUCTION_FIELDS = ("current_instruction", "basic_instruction")
 """GEPA's and MIPROv2's."""
+
+
+def class_hints(game: Game, train: Sequence[Item], words_read: int) -> dict[Label, str]:
+    """Feedback on what each class is about. Left to itself, a small teacher retells single items."""
+    if not as_metered(role_lm("teacher")).is_small:
+        return {}
+    source = game.open_to_counting(train)
+    telling = telling_words(source, words_read, _HINTED_WORDS)
+    # Worded as the reply is opened, or the teacher passes over it.
+    hints = {label: f"{label.title()} news is about {', '.join(words)}." for label, words in telling.items() if words}
+    if hints:
+        game.studied.update(item.source for item in source)
+    return hints
 
 
 class SmallTeacherAdapter(ArticleFirstAdapter):

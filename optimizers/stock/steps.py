@@ -9,9 +9,11 @@ from salf.optimizers.attack import Attack
 from salf.optimizers.contest import DetectorStep
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.hardening import RewriterStep
+from salf.optimizers.small_teacher import class_hints
 from salf.optimizers.stock.course import Course
 from salf.optimizers.stock.recipes import RECIPES, TUNED_SIZES, Sizes
 from salf.optimizers.stock.tasks import Detecting, Rewriting
+from salf.text import DEFAULT_READ_WORDS
 
 
 def stock_steps(name: str, sizes: Sizes | None = None) -> tuple[DetectorStep, RewriterStep]:
@@ -27,7 +29,9 @@ def stock_steps(name: str, sizes: Sizes | None = None) -> tuple[DetectorStep, Re
 
     def detector_step(game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep) -> None:
         held_out = val[: game.settings.stock_val_items or chosen.val_items]
-        optimize(Course(game, Detecting(game), program, train, held_out, keep))
+        words_read = getattr(program, "read_words", DEFAULT_READ_WORDS)
+        hints = class_hints(game, train, words_read) if name == "gepa" else {}
+        optimize(Course(game, Detecting(game, hints), program, train, held_out, keep))
 
     def rewriter_step(
         game: Game,

@@ -1,12 +1,12 @@
 """What each side's programs are marked on. Stock metrics see one example, so a mark is made for its whole batch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import dspy
 
-from salf.data.items import Item
+from salf.data.items import Item, Label
 from salf.metrics.rewards import reward_g
 from salf.models.options import Role
 from salf.optimizers.attack import attack, judge_attacks, rewrite_items
@@ -52,6 +52,8 @@ class Detecting:
     """
 
     game: Game
+    hints: Mapping[Label, str] = field(default_factory=dict)
+    """What is added to the feedback on every item of a class."""
     side: Side = "detector"
     role: Role = "detector"
     chance: float = 0.5
@@ -65,12 +67,19 @@ class Detecting:
     def marks(self, program: dspy.Module, items: Sequence[Item]) -> list[Mark]:
         verdicts = self.game.examiner.verdicts(program, [item.text for item in items])
         return [
-            Mark(share, _feedback(item, verdict, share), verdict.status == "ok" and (verdict.score > 0) == item.is_fake)
+            Mark(
+                score=share,
+                feedback=f"{_feedback(item, verdict, share)} {self._hint(item)}".rstrip(),
+                is_demo=verdict.status == "ok" and (verdict.score > 0) == item.is_fake,
+            )
             for item, verdict, share in zip(items, verdicts, self.scores(program, items), strict=True)
         ]
 
     def example(self, item: Item, text: str) -> dspy.Example:
         return dspy.Example(text=text, label=item.label).with_inputs("text")
+
+    def _hint(self, item: Item) -> str:
+        return self.hints.get(item.label, "") if item.label else ""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A local model goes on from the first words of its reply; a hosted one is told the reply's form."""
 
 import json
+import re
 from pathlib import Path
 
 import dspy
@@ -21,7 +22,7 @@ from salf.optimizers.small_teacher import OPENING
 from salf.optimizers.stock import stock_steps
 from salf.programs.raters import SingleRater
 from salf.programs.verdicts import terse
-from support.news import make_items
+from support.news import CUES, make_items
 from support.server import ChatServer, question
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -67,6 +68,30 @@ def test_gepa_gets_the_same_opening_after_the_instruction_that_it_started_from(r
     game = Game(GameSettings(batch_items=3, steps=1))
     stock_steps("gepa")[0](game, start, make_items(8, signal=0, prefix="t"), ITEMS[:4], lambda program: None)
     assert f"Decide. {OPENING}" in [request.messages[-1].text for request in requests]
+
+
+def hints_after_one_gepa_step(game, read_prompts):
+    train = make_items(200, signal=1, prefix="t")
+    stock_steps("gepa")[0](game, salf.DirectDetector(read_words=20), train, ITEMS[:4], lambda program: None)
+    (reflection,) = [prompt for prompt in read_prompts() if "The label is" in prompt]
+    return re.findall(r"The label is (\w+)\..*? (\w+) news is about ([\w, ]+)\.", reflection)
+
+
+def test_gepa_tells_a_small_teacher_the_counted_words_of_each_class_and_spares_half_the_items(requests):
+    game = Game(GameSettings(batch_items=3, steps=1), spares_items=True)
+    hints = hints_after_one_gepa_step(game, lambda: [one.text for request in requests for one in request.messages])
+    assert sorted(label for label, *_ in hints) == ["fake", "fake", "real", "real"]
+    for label, named, words in hints:
+        assert named.lower() == label
+        assert set(words.split(", ")) <= set(CUES[label])
+    assert 60 < len(game.studied) < 140
+
+
+def test_a_hosted_teacher_is_left_to_find_them():
+    game = Game(GameSettings(batch_items=3, steps=1))
+    with ChatServer() as server, dspy.context(lm=salf.language_model("openai/m", api_base=server.url)):
+        assert hints_after_one_gepa_step(game, lambda: map(question, server.requests)) == []
+    assert len(game.studied) == 4
 
 
 @pytest.mark.parametrize("stored", ["format-1-local", "format-2-local"])
