@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_summary(record: "CompareRecord") -> None:
+def _print_summary(record: CompareRecord) -> None:
     from salf.experiments.comparing import findings
     from salf.experiments.comparing.report import matrix_table, standings_table
     from salf.experiments.reports.page import show

@@ -62,7 +62,7 @@ def _tell(event: Event) -> None:
             )
 
 
-def _summary(record: "CompileRecord") -> dict[str, Any]:
+def _summary(record: CompileRecord) -> dict[str, Any]:
     return {
         **record.model_dump(mode="json", include={"stopped", "rounds", "test", "tracking_uri", "cost", "simulated"}),
         "tokens_requested": sum(record.tokens_requested.values()),
@@ -74,7 +74,7 @@ def _summary(record: "CompileRecord") -> dict[str, Any]:
     }
 
 
-def _print_summary(record: "CompileRecord", config: CompileConfig) -> None:
+def _print_summary(record: CompileRecord, config: CompileConfig) -> None:
     if record.simulated:
         print(SIMULATED)
     if record.test:

@@ -27,7 +27,8 @@ _INTERRUPTED = 130
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**{"allow_abbrev": False, **options})  # a new flag must not change what an old command means
+        # No abbreviations: a new flag must not change what an old command means.
+        super().__init__(**{"allow_abbrev": False, "suggest_on_error": True, **options})
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
@@ -49,7 +50,7 @@ def build_parser(command: str | None) -> Parser:
 def _parse(words: list[str]) -> argparse.Namespace:
     parser = build_parser(words[0])
     args, left = parser.parse_known_args(words)
-    # Before Python 3.12, argparse loses the files that follow a flag.
+    # argparse loses the files that follow a flag, if others came before it.
     if left and isinstance(getattr(args, "files", None), list) and all(w == "-" or w[:1] != "-" for w in left):
         args.files = [*args.files, *left]
     elif left:

@@ -67,7 +67,7 @@ def _rate(text: str) -> float:
     raise argparse.ArgumentTypeError("must be a number from 0 to 1")
 
 
-def _print_results(results: list["Evaluation"], args: argparse.Namespace) -> None:
+def _print_results(results: list[Evaluation], args: argparse.Namespace) -> None:
     rows = {
         "n": "items",
         "macro_f1": "macro-F1",

@@ -1,6 +1,7 @@
 """Flags made from the fields of a settings class, so that a flag and a run file's key cannot drift apart."""
 
 import argparse
+from annotationlib import Format, get_annotations
 from collections.abc import Collection
 from typing import Any, get_origin
 
@@ -21,7 +22,7 @@ def add_settings(parser: Any, kind: type[BaseModel], *, skip: Collection[str] = 
     titles = {"ModelOptions": "models and budget", "ReadOptions": "reading files", "GameSettings": "search"}
     groups: dict[str, Any] = {}
     for owner in kind.__mro__:
-        for name in vars(owner).get("__annotations__", {}):
+        for name in get_annotations(owner, format=Format.FORWARDREF):
             field = kind.model_fields.get(name)
             if field is None or not field.description or name in skip:
                 continue

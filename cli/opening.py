@@ -27,7 +27,7 @@ def use_options(args: argparse.Namespace) -> UseOptions:
     return UseOptions.checked(given_settings(args, UseOptions))
 
 
-def open_for_use(folder: Path, options: UseOptions, stage: str | None = None) -> "dspy.Module":
+def open_for_use(folder: Path, options: UseOptions, stage: str | None = None) -> dspy.Module:
     from salf.programs.loading import open_detector
 
     detector, bound = open_detector(folder, options, stage=stage)

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_summary(record: "StressRecord", config: StressConfig) -> None:
+def _print_summary(record: StressRecord, config: StressConfig) -> None:
     from salf.experiments.reports.page import REPORT_FILE
     from salf.experiments.stress.findings import answer, cautions
     from salf.experiments.stress.tables import overview

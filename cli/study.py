@@ -129,7 +129,7 @@ def _route(args: argparse.Namespace) -> None:
     _show(route(config), config, args.json)
 
 
-def _show(record: "StudyRecord", config: StudyConfig, as_json: bool) -> None:
+def _show(record: StudyRecord, config: StudyConfig, as_json: bool) -> None:
     from salf.experiments.study.report import summary
 
     for notice in [*([SIMULATED] if record.simulated else []), *record.notices]:
@@ -176,6 +176,6 @@ def _show(record: "StudyRecord", config: StudyConfig, as_json: bool) -> None:
         print(f"Starting rules from the missed fakes: salf compile DATA --out DIR --rules {config.out / 'rules.txt'}")
 
 
-def _scores(group: "Group") -> dict[str, float | None]:
+def _scores(group: Group) -> dict[str, float | None]:
     f1s = {"macro_f1": group.macro_f1, "f1_fake": group.f1_fake, "f1_real": group.f1_real}
     return {"n": group.overall.n, "accuracy": group.overall.rate.value, **f1s}

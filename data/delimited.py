@@ -88,7 +88,7 @@ class _Feed:
         self._record: list[str] = []
         self._again: deque[str] = deque()
 
-    def __iter__(self) -> "_Feed":
+    def __iter__(self) -> _Feed:
         return self
 
     def __next__(self) -> str:

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -49,10 +49,7 @@ class RunConfig(ModelOptions, ReadOptions):
         return {**_located(values, self.FILES, Path.cwd()), "out": str(self.out.resolve())}
 
 
-Config = TypeVar("Config", bound=RunConfig)
-
-
-def load_config(
+def load_config[Config: RunConfig](
     kind: type[Config],
     source: str | Path | None,
     flags: Mapping[str, Any],

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import batched
 
 import dspy
 import numpy as np
@@ -39,8 +40,8 @@ def evaluate(
 
     rows = []
     with tallying() as calls:
-        for start in range(0, len(items), _CHUNK):
-            verdicts = judge_all(detector, [item.text for item in items[start : start + _CHUNK]])
+        for chunk in batched(items, _CHUNK, strict=False):
+            verdicts = judge_all(detector, [item.text for item in chunk])
             rows += [(v.label, v.p_fake, v.stage, v.model_status or v.status, bool(v.uncertain)) for v in verdicts]
     labels, chances, stages, statuses, doubts = zip(*rows, strict=True)
     truth, is_fake = [item.label for item in items], np.array([item.is_fake for item in items])

@@ -73,7 +73,7 @@ def _claim(folder: Path, identity: dict[str, Any]) -> str:
             earlier = json.loads(path.read_bytes())
             # A setting that only one release knows is no difference.
             differing = [name for name, value in identity.items() if earlier["identity"].get(name, value) != value]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{path} is not the record of a run: choose a new or empty folder for --out") from None
         if not differing:
             return str(earlier["run_id"])

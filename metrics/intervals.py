@@ -18,11 +18,11 @@ class Interval(BaseModel):
     high: float
 
     @classmethod
-    def around(cls, value: ArrayLike, resampled: ArrayLike) -> "Interval":
+    def around(cls, value: ArrayLike, resampled: ArrayLike) -> Interval:
         low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
         return cls(value=float(np.asarray(value)), low=float(low), high=float(high))
 
-    def allowing_for_luck(self, observations: int) -> "Interval":
+    def allowing_for_luck(self, observations: int) -> Interval:
         """For a rate. A sample that is all right or all wrong resamples to itself, so take Clopper-Pearson's bound."""
         if self.low != self.high or self.value not in (0, 1) or not observations:
             return self

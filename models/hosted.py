@@ -52,7 +52,7 @@ class HostedEngine:
         self._was_alive = False
 
     @classmethod
-    def connect(cls, endpoint: Endpoint, options: ModelOptions) -> "HostedEngine":
+    def connect(cls, endpoint: Endpoint, options: ModelOptions) -> HostedEngine:
         name, settings = endpoint.model, dict[str, Any](timeout=options.timeout)
         if endpoint.api_key_env:
             if not os.environ.get(endpoint.api_key_env):

@@ -91,7 +91,7 @@ class Line:
     overrun: int = 0
     """The most by which the server has exceeded a request's limit. Later calls reserve that too."""
 
-    def __deepcopy__(self, memo: object) -> "Line":
+    def __deepcopy__(self, memo: object) -> Line:
         return self
 
     def complete(self, request: Request) -> Response:

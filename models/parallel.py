@@ -3,16 +3,12 @@
 import threading
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
-from typing import TypeVar
 
 import dspy
 from tqdm import tqdm
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def parallel_map(function: Callable[[T], R], items: Iterable[T], description: str = "") -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], description: str = "") -> list[R]:
     """Apply `function` to `items` in DSPy's `num_threads` threads, under the caller's DSPy settings.
 
     After an error, calls in flight finish (they are paid for) and no more start. The threads are daemons, unlike

@@ -55,7 +55,7 @@ class Models:
         # We cut replies short on purpose, and DSPy would warn of each.
         logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
 
-    def __deepcopy__(self, memo: object) -> "Models":
+    def __deepcopy__(self, memo: object) -> Models:
         return self
 
     @property
@@ -75,7 +75,7 @@ class Models:
     def lines(self) -> dict[Role, Line]:
         return {role: lm.engine for role, lm in self._lms.items()}
 
-    def with_detector(self, model: str) -> "Models":
+    def with_detector(self, model: str) -> Models:
         """The same run, budget and journal, with another model in the detector's role."""
         # The teacher's rules for sharing the main model's server and key suit any further model.
         further = {"teacher_model": model, "teacher_api_base": None, "teacher_api_key_env": None}
@@ -90,7 +90,7 @@ class Models:
         part._lms = {**self._lms, "detector": MeteredLM(model, line)}
         return part
 
-    def allowing(self, max_tokens: int | None) -> "Models":
+    def allowing(self, max_tokens: int | None) -> Models:
         """The same models for one part of a run. Its `meter` counts that part alone; the run's caps hold too."""
         part = copy.copy(self)
         part.meter = Meter(max_tokens)
@@ -103,7 +103,7 @@ class Models:
         return f"Spending is capped at {' and '.join(caps)}." if caps else None
 
     @contextmanager
-    def active(self) -> Iterator["Models"]:
+    def active(self) -> Iterator[Models]:
         # Threads only slow the simulated model down.
         threads = 1 if set(self.prices) <= {"sim"} else self.options.concurrency
         with dspy.context(

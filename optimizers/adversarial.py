@@ -18,7 +18,7 @@ from salf.optimizers.events import Listener, RoundFinished, StopReason
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.hardening import Hardening
 from salf.optimizers.paper import PaperContest
-from salf.optimizers.settings import GameSettings
+from salf.optimizers.settings import GameSettings, require_optimizers
 from salf.programs.cascade import prompted_part
 from salf.programs.detector import Detector
 from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, PAPER_LENGTH_TOLERANCE, FidelityGate
@@ -59,6 +59,7 @@ class AdversarialTeleprompter(Teleprompter):
     ) -> None:
         self.rewriter, self.listener, self.watch = rewriter, listener, watch
         self.settings = GameSettings.checked(settings)
+        require_optimizers(self.settings.optimizer)
         self.outcome: Outcome | None = None
 
     def compile(

@@ -22,7 +22,7 @@ class Material:
     rewrites: list[Item]
 
     @classmethod
-    def of(cls, items: Sequence[Item]) -> "Material":
+    def of(cls, items: Sequence[Item]) -> Material:
         ids = {item.id for item in items}
         rewrites = [item for item in items if item.source_id in ids and item.source_id != item.id]
         rewritten = {item.id for item in rewrites}

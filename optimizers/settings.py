@@ -1,9 +1,11 @@
 """How long and how widely the adversarial teleprompter searches."""
 
+from importlib.util import find_spec
 from typing import Literal, get_args
 
 from pydantic import Field
 
+from salf.errors import InputError
 from salf.metrics.rewards import EPSILON
 from salf.programs.fidelity import ENTAILMENT_HELP
 from salf.settings import Settings
@@ -29,3 +31,9 @@ class GameSettings(Settings):
     entailment_model: str | None = Field(default=None, description=ENTAILMENT_HELP)
     epsilon: float = Field(default=EPSILON, description="stop when neither reward rose by more than this")
     seed: int = Field(default=0, ge=0, lt=2**31, description="seed of every random choice")
+
+
+def require_optimizers(*names: str) -> None:
+    """Refuse one that cannot run before anything is spent. DSPy leaves GEPA out where it has no release."""
+    if "gepa" in names and find_spec("gepa") is None:
+        raise InputError("the optimizer gepa is not installed, and has no release for Python 3.15: use Python 3.14")

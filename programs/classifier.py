@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import batched
 from typing import TYPE_CHECKING
 
 from salf.errors import InputError, require_extra
@@ -36,7 +37,7 @@ class TextClassifier:
         self._most_tokens = min(most_tokens, self._tokenizer.model_max_length, positions)
         self._lock = threading.Lock()  # a fast tokenizer cannot be shared between threads
 
-    def logits(self, inputs: Sequence[str] | Sequence[tuple[str, str]]) -> "Floats":
+    def logits(self, inputs: Sequence[str] | Sequence[tuple[str, str]]) -> Floats:
         """A row for each text or pair of texts, and a column for each class."""
         import numpy as np
         import torch
@@ -44,8 +45,7 @@ class TextClassifier:
         size = _BATCH if self._tokenizer.pad_token else 1
         rows = []
         with self._lock, torch.inference_mode():
-            for start in range(0, len(inputs), size):
-                batch = list(inputs[start : start + size])
+            for batch in map(list, batched(inputs, size, strict=False)):
                 tokens = self._tokenizer(
                     batch, truncation=True, max_length=self._most_tokens, padding=size > 1, return_tensors="pt"
                 )

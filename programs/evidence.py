@@ -72,10 +72,10 @@ class Evidence:
         self._originals: dict[str, str] = {}
 
     @classmethod
-    def of(cls, items: Iterable[Item]) -> "Evidence":
+    def of(cls, items: Iterable[Item]) -> Evidence:
         return cls([Document(id=item.id, text=item.text, on_fake_news=item.is_fake) for item in items if item.text])
 
-    def __deepcopy__(self, memo: object) -> "Evidence":
+    def __deepcopy__(self, memo: object) -> Evidence:
         return self
 
     def note_rewrites(self, items: Sequence[Item]) -> None:

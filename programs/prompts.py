@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import dspy
 
@@ -10,7 +9,6 @@ from salf.errors import InputError
 from salf.text import clean
 
 _RULES_HEADING = "\nRules:\n- "
-Program = TypeVar("Program", bound=dspy.Module)
 
 
 def instructions_of(program: dspy.Module) -> dict[str, str]:
@@ -29,13 +27,13 @@ def _shown(demo: dspy.Example) -> str:
     return "\n".join(f"{name}: {value}" for name, value in dict(demo).items() if value and name != "augmented")
 
 
-def with_examples(program: Program, role: str, examples: Sequence[dspy.Example]) -> Program:
+def with_examples[Program: dspy.Module](program: Program, role: str, examples: Sequence[dspy.Example]) -> Program:
     changed: Program = program.deepcopy()
     dict(changed.named_predictors())[role].demos = list(examples)
     return changed
 
 
-def with_instructions(program: Program, texts: dict[str, str]) -> Program:
+def with_instructions[Program: dspy.Module](program: Program, texts: dict[str, str]) -> Program:
     """A copy of `program` with new instructions for the named roles."""
     changed: Program = program.deepcopy()
     for name, predictor in changed.named_predictors():
@@ -61,14 +59,14 @@ def join_rules(base: str, rules: Iterable[str]) -> str:
     return base + _RULES_HEADING + listed if listed else base
 
 
-def with_rules(program: Program, rules: Sequence[str], role: str | None = None) -> Program:
+def with_rules[Program: dspy.Module](program: Program, rules: Sequence[str], role: str | None = None) -> Program:
     """A copy of `program` with `rules` added to one role, by default the deciding one."""
     role = role or deciding_role(program)
     base, present = split_rules(instructions_of(program)[role])
     return with_instructions(program, {role: join_rules(base, [*present, *rules])})
 
 
-def with_standing_rules(program: Program, rules: Sequence[str]) -> Program:
+def with_standing_rules[Program: dspy.Module](program: Program, rules: Sequence[str]) -> Program:
     """A copy of `program` with `rules` in the deciding role's base text, where our optimizer never prunes them."""
     role = deciding_role(program)
     base, learnt = split_rules(instructions_of(program)[role])

@@ -20,11 +20,11 @@ class TopicModel:
     weights: Floats
     """A column per topic: a row per n-gram, and the intercepts last."""
 
-    def __deepcopy__(self, memo: object) -> "TopicModel":
+    def __deepcopy__(self, memo: object) -> TopicModel:
         return self
 
     @classmethod
-    def fit(cls, texts: Sequence[str], topics: Sequence[str], seed: int = 0) -> tuple["TopicModel", list[str]]:
+    def fit(cls, texts: Sequence[str], topics: Sequence[str], seed: int = 0) -> tuple[TopicModel, list[str]]:
         """The model, and the topic that each text gets from a model that was fitted without it."""
         from sklearn.linear_model import Ridge
         from sklearn.model_selection import KFold, cross_val_predict
@@ -55,7 +55,7 @@ class TopicModel:
         return {"buckets": self.ngrams.buckets, "rarity": self.ngrams.rarity, "weights": self.weights}
 
     @classmethod
-    def from_arrays(cls, topics: list[str], arrays: Any) -> "TopicModel":
+    def from_arrays(cls, topics: list[str], arrays: Any) -> TopicModel:
         buckets, rarity, weights = arrays["buckets"], arrays["rarity"], arrays["weights"]
         if rarity.shape != buckets.shape or weights.shape != (len(buckets) + 1, len(topics)):
             raise ValueError("the topic model's arrays do not fit each other")

@@ -74,10 +74,10 @@ class LoopbackModel(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients are killed on purpose."""
 
-    def answer(self, handler: "Handler", body: Json) -> None:
+    def answer(self, handler: Handler, body: Json) -> None:
         self.send_choice(handler, body, simulated(body))
 
-    def send_choice(self, handler: "Handler", body: Json, choice: Json) -> None:
+    def send_choice(self, handler: Handler, body: Json, choice: Json) -> None:
         choice = {name: value for name, value in choice.items() if name != "logprobs" or body.get("logprobs")}
         room = body.get("max_tokens") or body["max_completion_tokens"]
         written = min(room, len(choice["message"]["content"] or "") // 4 + 1)

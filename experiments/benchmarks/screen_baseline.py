@@ -22,7 +22,7 @@ def verdicts(train: Sequence[Item], items: Sequence[Item]) -> list[Label]:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.003, max_iter=1000))
+    model = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / 0.003, max_iter=1000))
     return list(model.fit(_encoded(train), [item.label for item in train]).predict(_encoded(items)).tolist())
 
 

@@ -25,6 +25,7 @@ from salf.models.roles import Models
 from salf.optimizers.contest import DetectorStep
 from salf.optimizers.events import Event, Notice
 from salf.optimizers.game import Game
+from salf.optimizers.settings import require_optimizers
 from salf.programs.prompts import instructions_of
 
 Tell = Callable[[str], None]
@@ -34,6 +35,7 @@ Contestants = Mapping[str, DetectorStep | None]
 
 def compare(config: CompareConfig, tell: Tell = lambda message: None) -> CompareRecord:
     """Compare into `config.out`. Repeating it resumes, with a higher budget, more seeds or more optimizers too."""
+    require_optimizers(*config.optimizers)
     ground = read_ground(config)
     # max_tokens is each optimizer's budget here. It bounds the whole run too, which so needs no default cap.
     with open_run(config.model_copy(update={"max_tokens": None})) as run:

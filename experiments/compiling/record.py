@@ -78,5 +78,5 @@ class CompileRecord(BaseModel):
     tracking_uri: str | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "CompileRecord":
+    def read(cls, folder: Path) -> CompileRecord:
         return cls.model_validate_json((folder / RESULT_FILE).read_bytes())

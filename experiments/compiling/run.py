@@ -22,7 +22,7 @@ from salf.optimizers.adversarial import AdversarialTeleprompter, Outcome
 from salf.optimizers.contest import Contest, Material
 from salf.optimizers.events import Event, Listener, Notice, PromptTried, RewriteMade, RoundFinished
 from salf.optimizers.game import Game
-from salf.optimizers.settings import GameSettings
+from salf.optimizers.settings import GameSettings, require_optimizers
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.detector import Detector
 from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, FidelityGate
@@ -34,6 +34,7 @@ from salf.programs.storage import save
 def compile_detector(config: CompileConfig, listener: Listener = lambda event: None) -> CompileRecord:
     """Compile into `config.out`. Repeating it resumes: the run starts again, and replays the answers that it has."""
     began = time.monotonic()
+    require_optimizers(config.optimizer)
     config = with_earlier_promise(config)
     sides, student = read_sides(config), starting_detector(config)
     # A bad entailment model is refused before anything is written.

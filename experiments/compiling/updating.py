@@ -25,7 +25,7 @@ class Update:
     notices: list[str]
 
     @classmethod
-    def of(cls, folder: Path, items: Sequence[Item], held_out: Sequence[Item]) -> "Update":
+    def of(cls, folder: Path, items: Sequence[Item], held_out: Sequence[Item]) -> Update:
         """`held_out` are the user's own validation and test items."""
         if not (folder / ITEMS_FILE).is_file():
             raise InputError(f"--from needs the whole folder of a finished compile, and {folder} has no {ITEMS_FILE}")

@@ -64,8 +64,8 @@ class Diff:
 class SideBySide:
     """Stacked on a narrow screen."""
 
-    left: "Block"
-    right: "Block"
+    left: Block
+    right: Block
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Command:
 @dataclass(frozen=True)
 class Collapsible:
     summary: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
     open: bool = False
 
 
@@ -85,7 +85,7 @@ class Section:
     """Left out of the page if it has no blocks. Sections nest; the outer ones are listed under the opening blocks."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 Block = Headline | Caution | Paragraph | Table | Chart | Quote | Diff | SideBySide | Command | Collapsible | Section

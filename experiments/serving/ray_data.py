@@ -92,7 +92,7 @@ class _Worker:
             with warnings.catch_warnings(action="ignore", category=OtherModelWarning):
                 self._detector, _ = open_detector(self._scratch.name, options, default_cap=False)
         with dspy.context(salf_budget_is_status=True):
-            return list(map(verdict_row, ids, judge_all(self._detector, texts)))
+            return list(map(verdict_row, ids, judge_all(self._detector, texts), strict=True))
 
     def _take_share(self) -> dict[str, Any]:
         from ray.util.queue import Empty

@@ -124,7 +124,7 @@ class StressRecord(BaseModel):
     tracking_uri: str | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "StressRecord":
+    def read(cls, folder: Path) -> StressRecord:
         return cls.model_validate_json((folder / RESULT_FILE).read_bytes())
 
     def attacks_on(self, target: str) -> list[tuple[AttackResult, Effect]]:

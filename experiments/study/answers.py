@@ -24,7 +24,7 @@ class AnswerStore:
         self._writing = threading.Lock()
         self._answered: set[tuple[str, str]] = set()
 
-    def __enter__(self) -> "AnswerStore":
+    def __enter__(self) -> AnswerStore:
         try:
             self._owner.acquire(blocking=False)
         except Timeout as error:

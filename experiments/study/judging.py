@@ -5,7 +5,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import dspy
 
@@ -20,9 +20,6 @@ from salf.models.parallel import parallel_map
 from salf.models.roles import Models
 from salf.programs.raters import BatchRater, SingleRater
 from salf.programs.strategies import StrategyTagger
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 IMAGE_MODES = ("together", "text-first", "image-first")
 # A longer reading list was hardly read at one sitting, and would not fit one call.
@@ -113,7 +110,7 @@ def tag_strategies(fakes: Sequence[Item]) -> tuple[dict[str, list[str]], bool]:
     return {item.id: codes for item, codes in done}, len(done) == len(fakes)
 
 
-def _within_budget(function: Callable[[T], R], work: Sequence[T], description: str) -> list[tuple[T, R]]:
+def _within_budget[T, R](function: Callable[[T], R], work: Sequence[T], description: str) -> list[tuple[T, R]]:
     """What the budget stops is left unrated. It is not a wrong answer."""
 
     def attempt(piece: T) -> tuple[T, R] | None:

@@ -177,5 +177,5 @@ class StudyRecord(BaseModel):
     tracking_uri: str | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> "StudyRecord":
+    def read(cls, folder: Path) -> StudyRecord:
         return cls.model_validate_json((folder / RESULT_FILE).read_bytes())

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import batched
 
 from salf.experiments.reports.charts import ranking_chart
 from salf.experiments.reports.page import Block, Cell, Collapsible, Paragraph, SideBySide, Table
@@ -129,5 +130,4 @@ def indicators(found: Sequence[Indicators]) -> list[Block]:
 
 
 def two_abreast(blocks: Sequence[Block]) -> list[Block]:
-    pairs = (blocks[start : start + 2] for start in range(0, len(blocks), 2))
-    return [SideBySide(*pair) if len(pair) == 2 else pair[0] for pair in pairs]
+    return [SideBySide(*pair) if len(pair) == 2 else pair[0] for pair in batched(blocks, 2, strict=False)]

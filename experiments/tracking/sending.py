@@ -73,7 +73,7 @@ class Sender:
         status = worker.wait(_PATIENCE_SECONDS)
         return worker.stdout.read().decode() or (f"its worker ended with status {status}" if status else "")
 
-    def _ask(self, request: bytes) -> "subprocess.Popen[bytes]":
+    def _ask(self, request: bytes) -> subprocess.Popen[bytes]:
         if self._worker is None or self._worker.poll() is not None:
             self._worker = subprocess.Popen(
                 [sys.executable, "-P", "-m", "salf.experiments.tracking.worker", self._place.run_folder],
@@ -89,6 +89,6 @@ class Sender:
         return self._worker
 
 
-def _stop(worker: "subprocess.Popen[bytes]") -> None:
+def _stop(worker: subprocess.Popen[bytes]) -> None:
     with worker:
         worker.kill()

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from dspy import lm15
 
@@ -24,10 +24,8 @@ if TYPE_CHECKING:
 DEFAULT_MAX_TOKENS = 512
 _SMALL_PARAMETERS = 2e9
 
-T = TypeVar("T")
 
-
-class _Lazy(Generic[T]):
+class _Lazy[T]:
     """Made once, at first use. Threads that waited for a failed attempt share its error; a later call tries again."""
 
     def __init__(self, make: Callable[[], T]) -> None:
@@ -114,7 +112,7 @@ class LocalEngine:
         if self._worker.made:
             self._worker.made.cancel()
 
-    def _weigh(self, words: list[str], gap: str, prompt: Prompt) -> "Choices":
+    def _weigh(self, words: list[str], gap: str, prompt: Prompt) -> Choices:
         from salf.models.local.reply import Choices
 
         chat = self._chat.get()
@@ -141,7 +139,7 @@ class LocalEngine:
             return VisionFormat(self.name, load_processor(self._source), config)
         return ChatFormat(self.name, load_tokenizer(self._source), config)
 
-    def _start_worker(self) -> "Worker":
+    def _start_worker(self) -> Worker:
         from salf.models.local.batching import BatchRunner
         from salf.models.local.loading import load_model, spare_bytes
         from salf.models.local.packed import pack

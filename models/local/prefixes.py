@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import batched
 from typing import Any
 
 _BLOCK_TOKENS = 32
@@ -16,7 +17,7 @@ def common_length(first: Sequence[int], second: Sequence[int]) -> int:
 @dataclass(eq=False)
 class _Block:
     memory: Any = None
-    children: dict[tuple[int, ...], "_Block"] = field(default_factory=dict)
+    children: dict[tuple[int, ...], _Block] = field(default_factory=dict)
 
 
 class PrefixCache:
@@ -60,4 +61,4 @@ class PrefixCache:
 
 
 def _keys(tokens: list[int]) -> list[tuple[int, ...]]:
-    return [tuple(tokens[start : start + _BLOCK_TOKENS]) for start in range(0, len(tokens), _BLOCK_TOKENS)]
+    return list(batched(tokens, _BLOCK_TOKENS, strict=False))

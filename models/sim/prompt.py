@@ -28,7 +28,7 @@ class SimPrompt:
     seed: int | None
 
     @classmethod
-    def of(cls, request: Request) -> "SimPrompt":
+    def of(cls, request: Request) -> SimPrompt:
         *earlier, question = [_text(message) for message in request.messages]
         hints = request.config.extensions or {}
         return cls(

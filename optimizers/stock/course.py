@@ -35,7 +35,7 @@ _IN_PROCESS_TEACHER_TOKENS = 128
 class Student(dspy.Module):
     """Runs `program` on one news item."""
 
-    def __init__(self, program: dspy.Module, course: "Course") -> None:
+    def __init__(self, program: dspy.Module, course: Course) -> None:
         super().__init__()
         self.program, self.course = program, course
 
@@ -71,7 +71,7 @@ class Course:
         self._held_scores = {_state(program): task.scores(program, held)}
         self._to_beat = max(task.chance, fmean(self._held_scores[_state(program)]))
 
-    def __deepcopy__(self, memo: object) -> "Course":
+    def __deepcopy__(self, memo: object) -> Course:
         return self
 
     def examples(self, items: Sequence[Item], batch_size: int) -> list[dspy.Example]:

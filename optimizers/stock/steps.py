@@ -24,7 +24,7 @@ def stock_steps(name: str, sizes: Sizes | None = None) -> tuple[DetectorStep, Re
         try:
             with course.running():
                 recipe(course, chosen)
-        except (dspy.AdapterParseError, dspy.ContextWindowExceededError):
+        except dspy.AdapterParseError, dspy.ContextWindowExceededError:
             course.game.notice(f"The teacher gave {name} no usable proposal for the {course.task.side}.")
 
     def detector_step(game: Game, program: dspy.Module, train: Sequence[Item], val: Sequence[Item], keep: Keep) -> None:

@@ -25,7 +25,7 @@ def recall(kind: str, key: str) -> dict[str, torch.Tensor] | None:
     """What was stored, or None if there is nothing or it is damaged."""
     try:
         return dict(load(_path(kind, key).read_bytes()))
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         return None
 
 

@@ -31,7 +31,7 @@ class Tfidf:
             raise InputError("tfidf cannot be trained: the training items hold no words")
         self._model = make_pipeline(
             TfidfVectorizer(analyzer=_words_and_pairs, sublinear_tf=True, max_features=200_000),
-            LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
+            LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=1000),
         ).fit([item.text for item in train], [item.is_fake for item in train])
 
     def p_fake(self, texts: Sequence[str]) -> NDArray[np.float64]:

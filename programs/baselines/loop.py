@@ -5,7 +5,7 @@ import logging
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -45,11 +45,8 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
-N = TypeVar("N", bound=Network)
-
-
 @dataclass(frozen=True)
-class Trained(Generic[N]):
+class Trained[N: Network]:
     network: N
     history: list[float]
     """Validation macro-F1 after each epoch."""
@@ -67,7 +64,7 @@ def in_batches(compute: Callable[[Sequence[Example]], torch.Tensor], examples: S
         return torch.cat([compute(batch) for batch in _batches(examples, _LARGEST_BATCH)])
 
 
-def fit(
+def fit[N: Network](
     build: Callable[[], N],
     train: Sequence[Sequence[Example]],
     val: Sequence[Example],

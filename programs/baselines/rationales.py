@@ -1,7 +1,7 @@
 """ARG's advice: what a model makes of an article from two angles, and the verdict that each answer comes to."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import batched, product
 from typing import Literal
 
 import dspy
@@ -48,7 +48,7 @@ def ask_rationales(texts: Sequence[str], settings: BaselineSettings) -> list[tup
 
     predictors = [dspy.Predict(Assess.with_instructions(angle)) for angle in ANGLES]
     answers = parallel_map(assess, product(texts, predictors), "Asking for rationales")
-    return [tuple(answers[start : start + len(ANGLES)]) for start in range(0, len(answers), len(ANGLES))]
+    return list(batched(answers, len(ANGLES), strict=True))
 
 
 def ask_verdicts(rationales: Sequence[str]) -> dict[str, Verdict]:

@@ -51,7 +51,7 @@ class FidelityGate:
             entailment(self.entailment_model)  # a bad name fails now
 
     @classmethod
-    def for_run(cls, length_tolerance: float, entailment_model: str | None, *, simulated: bool) -> "FidelityGate":
+    def for_run(cls, length_tolerance: float, entailment_model: str | None, *, simulated: bool) -> FidelityGate:
         """With no model named, the suggested one where it can run. Simulated rewrites are not worth its time."""
         if entailment_model is None and not simulated and find_spec("torch") and find_spec("transformers"):
             entailment_model = SUGGESTED_MODEL

@@ -90,6 +90,6 @@ class Passage:
         self.is_chinese = is_unspaced(text[:80])
         self._gist = " " + "".join(sentence.gist for sentence in self.sentences)
 
-    def differing_from(self, other: "Passage") -> list[Sentence]:
+    def differing_from(self, other: Passage) -> list[Sentence]:
         """The sentences that `other` does not have, give or take small words. Only they need a closer look."""
         return [sentence for sentence in self.sentences if f" {sentence.gist}" not in other._gist]

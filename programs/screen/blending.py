@@ -19,7 +19,7 @@ class Blend(BaseModel):
     intercept: float
 
     @classmethod
-    def fit(cls, material: Material, **scores: Floats) -> "Blend":
+    def fit(cls, material: Material, **scores: Floats) -> Blend:
         """Logistic regression. An opinion that is wrong more often than not is left out, never read in reverse."""
         from sklearn.linear_model import LogisticRegression
 
@@ -27,7 +27,7 @@ class Blend(BaseModel):
             columns = np.column_stack(list(scores.values()))
             mean, spread = columns.mean(axis=0), np.maximum(columns.std(axis=0), 1e-3)
             # The penalty keeps a few separable items from yielding certainty; among hundreds it hardly matters.
-            fitted = LogisticRegression(C=3).fit((columns - mean) / spread, material.is_fake, material.weights)
+            fitted = LogisticRegression(alpha=1 / 3).fit((columns - mean) / spread, material.is_fake, material.weights)
             slopes = fitted.coef_[0] / spread
             if slopes.min() > 0:
                 named = {"wording": 0.0} | dict(zip(scores, slopes.tolist(), strict=True))

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,9 @@ class Encoder:
         vectors: dict[bytes, Floats] = {}
         description, last_line = f"Encoding with {self._name}", time.monotonic()
         with tqdm(total=len(missing), desc=description, unit="text", disable=None, leave=False, delay=1) as bar:
-            for start in range(0, len(missing), _STORE_EVERY):
+            for chunk in batched(missing, _STORE_EVERY, strict=False):
                 fresh = {}
-                for key, text in missing[start : start + _STORE_EVERY]:
+                for key, text in chunk:
                     fresh[key] = self._recent(text)
                     bar.update()
                 encodings.store(fresh)  # as it goes, so that an interrupted compile loses little

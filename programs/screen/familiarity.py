@@ -24,7 +24,7 @@ class Familiarity:
     """The lowest share of known words that is still usual."""
 
     @classmethod
-    def fit(cls, material: Material) -> "Familiarity":
+    def fit(cls, material: Material) -> Familiarity:
         openings = [_training_words(text) for text in material.texts]
         sizes = np.array([len(words) for words in openings])
         words, stories = np.concatenate(openings), np.repeat(material.stories, sizes).astype(np.uint64)

@@ -20,7 +20,7 @@ class LinearHead:
     bias: float
 
     @classmethod
-    def fit(cls, vectors: Floats, material: Material) -> tuple["LinearHead", Floats]:
+    def fit(cls, vectors: Floats, material: Material) -> tuple[LinearHead, Floats]:
         """The head, and each text's score from one that was fitted without its story."""
         held_out = np.zeros(len(vectors))
         for rest, held in material.splits():
@@ -29,7 +29,7 @@ class LinearHead:
         return cls._fit_rows(vectors, material, np.arange(len(vectors))), held_out
 
     @classmethod
-    def _fit_rows(cls, vectors: Floats, material: Material, rows: Integers) -> "LinearHead":
+    def _fit_rows(cls, vectors: Floats, material: Material, rows: Integers) -> LinearHead:
         """Fitted on standardized encodings, and returned as weights for raw ones."""
         from sklearn.linear_model import Ridge
 
@@ -62,7 +62,7 @@ class KernelHead:
     """Standardized encodings, in half precision."""
 
     @classmethod
-    def fit(cls, vectors: Floats, material: Material) -> tuple["KernelHead", Floats]:
+    def fit(cls, vectors: Floats, material: Material) -> tuple[KernelHead, Floats]:
         """The head, and each text's score from one that was fitted without its story."""
         from sklearn.kernel_ridge import KernelRidge
         from sklearn.metrics.pairwise import rbf_kernel

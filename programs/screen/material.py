@@ -37,7 +37,7 @@ class Material:
     notices: list[str]
 
     @classmethod
-    def of(cls, items: Sequence[Item], seed: int) -> "Material":
+    def of(cls, items: Sequence[Item], seed: int) -> Material:
         if unlabelled := [item.id for item in items if item.label is None]:
             raise InputError(f"the screen learns from labelled items, and {unlabelled[0]!r} has no label")
         if min(len({item.source for item in items if item.is_fake == side}) for side in (True, False)) < 2:

@@ -38,7 +38,7 @@ class Meaning:
     """The n-grams' log-odds beyond which the encoder does not run."""
 
     @classmethod
-    def fit(cls, material: Material, name: str, by_wording: Floats, alone: Floats) -> tuple["Meaning", Floats]:
+    def fit(cls, material: Material, name: str, by_wording: Floats, alone: Floats) -> tuple[Meaning, Floats]:
         """Takes the n-grams' held-out scores and log-odds, and returns those log-odds with the encoder's help."""
         name = str(Path(name).resolve()) if Path(name).is_dir() else name
         layers = layers_for(name)
@@ -72,7 +72,7 @@ def require_libraries(name: str) -> None:
         require_extra("local", module, f"a screen that uses the encoder {name!r}")
 
 
-def _encoder(name: str, layers: tuple[int, ...]) -> "Encoder":
+def _encoder(name: str, layers: tuple[int, ...]) -> Encoder:
     require_libraries(name)
     from salf.programs.screen.encoder import load_encoder
 

@@ -49,7 +49,7 @@ class Screen:
     notices: list[str] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, items: Sequence[Item], *, encoder: str = "auto", seed: int = 0) -> "Screen":
+    def fit(cls, items: Sequence[Item], *, encoder: str = "auto", seed: int = 0) -> Screen:
         """Learn from originals and rewrites. `encoder` is "auto", "none", a hub id or a folder."""
         material = Material.of(items, seed)
         wording, by_wording = Wording.fit(material)
@@ -118,7 +118,7 @@ class Screen:
         return stored.model_dump(), arrays | more_arrays
 
     @classmethod
-    def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Screen":
+    def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> Screen:
         """Raises InputError if they are not a screen, or if it needs an encoder and PyTorch is not installed."""
         stored = checked(meta, arrays)
         screen = cls(
@@ -132,6 +132,6 @@ class Screen:
             require_libraries(stored.meaning.encoder)
         return screen
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Screen":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Screen:
         """A fitted screen never changes, and optimizers copy detectors often."""
         return self

@@ -66,7 +66,7 @@ def _distinct_buckets(text: str) -> Integers:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def rarity_of(frequency: Floats, total: float) -> Floats:
+def rarity_of(frequency: Floats, total: float | np.floating) -> Floats:
     """Inverse document frequency, or zero for an n-gram that no two articles share. An article weighs 1."""
     return np.where(frequency > 1.001, 1 + np.log(total / np.maximum(frequency, 1)), 0).astype(np.float32)
 
@@ -83,7 +83,7 @@ class Ngrams:
     rarity: Floats
 
     @classmethod
-    def fit(cls, texts: Sequence[str], weights: Floats) -> "Ngrams":
+    def fit(cls, texts: Sequence[str], weights: Floats) -> Ngrams:
         frequency = np.zeros(BUCKETS)
         for text, weight in zip(texts, weights, strict=True):
             frequency[_distinct_buckets(text)] += weight

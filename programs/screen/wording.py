@@ -27,7 +27,7 @@ class Wording:
     bias: float
 
     @classmethod
-    def fit(cls, material: Material) -> tuple["Wording", Floats]:
+    def fit(cls, material: Material) -> tuple[Wording, Floats]:
         """The model, and each text's score from a model that was fitted without its story."""
         shared = Ngrams.fit(material.texts, material.weights)
         if not len(shared.buckets):
@@ -40,7 +40,7 @@ class Wording:
         return cls._fit_rows(shared, presence, material, np.arange(len(held_out))), held_out
 
     @classmethod
-    def _fit_rows(cls, shared: Ngrams, presence: Any, material: Material, rows: Integers) -> "Wording":
+    def _fit_rows(cls, shared: Ngrams, presence: Any, material: Material, rows: Integers) -> Wording:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.svm import LinearSVC
 

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -202,3 +203,10 @@ def test_a_stock_optimizer_validates_on_as_many_items_as_it_is_told(data, tmp_pa
     words = ("--model", "sim", "--detector", "direct", "--optimizer", "gepa", "--rounds", 1, "--val-items", 24)
     told = run("compile", data, "--out", tmp_path / "run", *words, "--stock-val-items", 20).err
     assert "on 20 held-out items" in told
+
+
+@pytest.mark.parametrize("words", [["compare", "--max-tokens", BUDGET], ["compile", "--optimizer", "gepa"]])
+def test_gepa_is_refused_before_any_work_where_it_is_not_installed(data, tmp_path, monkeypatch, words):
+    monkeypatch.setitem(sys.modules, "gepa", None)
+    assert "use Python 3.14" in run(*words, data, "--model", "sim", "--out", tmp_path / "run", expect=2).err
+    assert not (tmp_path / "run").exists()
