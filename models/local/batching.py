@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
+from salf.models.local.attention import Span
 from salf.models.local.drafts import Drafter
 from salf.models.local.jobs import Job
-from salf.models.local.packed import PackedModel, Span
+from salf.models.local.packed import PackedModel
 from salf.models.local.prefixes import PrefixCache, common_length
 
 _MAX_SEQUENCES = 64

@@ -75,6 +75,7 @@ def placement() -> tuple[Any, Any]:
 def spare_bytes(device: Any) -> int:
     """What the running batch, and likewise the prefix cache, may take once the weights are loaded."""
     if device.type == "cuda":
-        return int(torch.cuda.mem_get_info(device)[0]) // 4
+        # A pass also holds a padded copy of the batch, at most twice its size.
+        return int(torch.cuda.mem_get_info(device)[0]) // 6
     # Capped, since in a container the total is the host's.
     return min(int(psutil.virtual_memory().total) // 6, 4 * 2**30)

@@ -3,32 +3,19 @@
 Only attention needs to know where a sequence ends, so it alone is replaced, through transformers' AttentionInterface.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from salf.models.local import half
+from salf.models.local import attention, half
+from salf.models.local.attention import Span
 
 _IMPLEMENTATION = "salf_packed"
-_FEW_TOKENS = 16
 _PROBE = [11, 23, 37, 41]
-
-
-@dataclass(frozen=True)
-class Span:
-    """Tokens to read, after the `start` tokens whose keys and values `memory` already holds."""
-
-    tokens: list[int]
-    start: int
-    memory: Any
-    """Shaped [layer, key or value, head, position, dimension]."""
-    logit_rows: int
-    """How many of the last tokens need the logits of what follows them."""
 
 
 class PackedModel:
@@ -52,10 +39,10 @@ class PackedModel:
         ends: list[int] = []
         for span in spans:
             tokens += span.tokens
-            positions += range(span.start, span.start + len(span.tokens))
+            positions += range(span.start, span.end)
             ends += range(len(tokens) - span.logit_rows, len(tokens))
-        device = self.model.device
-        previous = _current_pass.set(_Pass(spans, self._windows))
+        device, attending = self.model.device, attention.attention_for(spans)
+        previous = _current_pass.set((attending, enumerate(self._windows)))
         try:
             output = self.model(
                 torch.tensor([tokens], device=device),
@@ -65,55 +52,19 @@ class PackedModel:
             )
         finally:
             _current_pass.reset(previous)
+        attending.finish()
         return output.logits[0].float().cpu()
 
 
-class _Pass:
-    def __init__(self, spans: list[Span], windows: list[int | None]) -> None:
-        self._spans = spans
-        self._lengths = [len(span.tokens) for span in spans]
-        self._layers = enumerate(windows)
-        self._masks: dict[tuple[int, int, int | None], Any] = {}
-
-    def attend(self, query: Any, key: Any, value: Any, scale: float | None) -> Any:
-        layer, window = next(self._layers)
-        heads, shared_heads = query.shape[1], key.shape[1]
-        queries, fresh = query.split(self._lengths, 2), torch.cat([key, value]).split(self._lengths, 2)
-        outputs = []
-        for span, length, asked, new in zip(self._spans, self._lengths, queries, fresh, strict=True):
-            end = span.start + length
-            first = max(0, span.start + 1 - window) if window else 0
-            memory = span.memory[layer]
-            memory[:, :, span.start : end] = new
-            keys, values = memory[:, :, first:end].chunk(2)
-            # For a few tokens, fetching keys is the cost: heads that share them become rows of one query.
-            group = heads // shared_heads if length <= _FEW_TOKENS else 1
-            rows = asked.reshape(1, heads // group, group * length, -1)
-            causal = group == 1 and span.start == 0 and not window
-            mask = None if causal or length == 1 else self._mask(length, end - first, window, rows)
-            output = scaled_dot_product_attention(
-                rows, keys, values, mask, is_causal=causal, scale=scale, enable_gqa=True
-            )
-            outputs.append(output.reshape(1, heads, length, -1))
-        return torch.cat(outputs, 2).transpose(1, 2).contiguous()
-
-    def _mask(self, queries: int, keys: int, window: int | None, rows: Any) -> Any:
-        if (queries, keys, window) not in self._masks:
-            hidden = rows.new_full((queries, keys), -torch.inf)
-            mask = hidden.triu(keys - queries + 1)
-            if window:
-                mask += hidden.tril(keys - queries - window)
-            self._masks[queries, keys, window] = mask.repeat(rows.shape[2] // queries, 1)
-        return self._masks[queries, keys, window]
-
-
-_current_pass: ContextVar[_Pass] = ContextVar("salf_packed_pass")
+_current_pass: ContextVar[tuple[attention.Attention, Iterator[tuple[int, int | None]]]] = ContextVar("salf_packed_pass")
+"""The pass's attention, and the number and window of each layer still to come."""
 
 
 def _attention(_: Any, query: Any, key: Any, value: Any, *__: Any, **options: Any) -> tuple[Any, None]:
     if any(options.get(name) is not None for name in ("softcap", "s_aux", "position_bias")):
         raise NotImplementedError("this kind of attention cannot be packed")
-    return _current_pass.get().attend(query, key, value, options.get("scaling")), None
+    attending, layers = _current_pass.get()
+    return attending.attend(*next(layers), query, torch.cat([key, value]), options.get("scaling")), None
 
 
 def pack(model: Any) -> PackedModel | None:
@@ -145,8 +96,9 @@ def pack(model: Any) -> PackedModel | None:
 
 def _compare(packed: PackedModel, expected: Any, in_bfloat16: bool) -> None:
     memory, mate = packed.new_memory(len(_PROBE)), packed.new_memory(2)
+    packed.read([Span(_PROBE[:3], 0, memory, 0)])
     # A mate between two parts of the probe exposes any layer that mixes positions outside attention.
-    spans = [Span(_PROBE[:3], 0, memory, 0), Span([5, 7], 0, mate, 0), Span(_PROBE[3:], 3, memory, 1)]
+    spans = [Span([5, 7], 0, mate, 0), Span(_PROBE[3:], 3, memory, 1)]
     tolerance = 0.1 if in_bfloat16 else 1e-3
     if not (packed.read(spans)[0] - expected).norm() <= tolerance * expected.norm():
         raise ArithmeticError("the logits differ from the model's own")

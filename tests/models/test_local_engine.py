@@ -19,7 +19,7 @@ import transformers  # noqa: E402
 
 import salf  # noqa: E402
 from salf.errors import InputError, ModelError  # noqa: E402
-from salf.models.local import half, loading  # noqa: E402
+from salf.models.local import attention, half, loading  # noqa: E402
 from salf.models.local.engine import LocalEngine, local_engine  # noqa: E402
 from salf.models.local.packed import PackedModel  # noqa: E402
 from salf.programs.verdicts import terse  # noqa: E402
@@ -108,6 +108,17 @@ def reference(folder):
     return Reference(folder)
 
 
+@pytest.fixture(params=["cpu", "cpu, attending as a GPU does", "cuda"])
+def device(request, monkeypatch):
+    if request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU")
+        monkeypatch.setattr(loading, "placement", lambda: (torch.device("cuda"), torch.float32))
+    elif request.param != "cpu":
+        monkeypatch.setattr(attention, "attention_for", attention.Padded)
+    return loading.placement()[0]
+
+
 @pytest.fixture
 def passes(monkeypatch):
     """The spans of every packed forward pass."""
@@ -128,7 +139,7 @@ def passes(monkeypatch):
         ("lfm2", {"layer_types": ["conv", "full_attention"]}, False),
     ],
 )
-def test_concurrent_replies_are_those_of_generate(tmp_path, architecture, settings, batched):
+def test_concurrent_replies_are_those_of_generate(tmp_path, device, architecture, settings, batched):
     name = save_chat_model(tmp_path, architecture, **settings)
     requests = [
         request(f"{ARTICLES[index % 3] * (1 + index % 3)} {ARTICLES[index][: 9 * index]}", max_tokens=1 + index)
@@ -166,7 +177,7 @@ def test_a_small_cache_bounds_the_batch_forgets_old_articles_and_changes_no_repl
 
 
 @pytest.mark.parametrize("temperature", [0.0, 0.05])
-def test_drafts_and_the_loop_guard_give_the_reply_of_the_plain_path(tmp_path, temperature, passes, monkeypatch):
+def test_drafts_and_the_loop_guard_give_the_reply_of_the_plain_path(tmp_path, device, temperature, passes, monkeypatch):
     name = save_chat_model(tmp_path, tie_word_embeddings=True, initializer_range=0.05)  # this one loops
     requests = [request(article, max_tokens=60, temperature=temperature) for article in ARTICLES[:3]]
     responses = together(LocalEngine(name), requests)
@@ -195,11 +206,11 @@ def test_a_choice_sums_its_variants_in_one_pass(engine, reference, passes):
 
 
 @pytest.mark.parametrize("where", ["whole model", "inner layers"])
-def test_bfloat16_is_batched_too_and_its_logits_are_not_rounded(folder, engine, monkeypatch, where):
+def test_bfloat16_is_batched_too_and_its_logits_are_not_rounded(folder, engine, device, monkeypatch, where):
     asked = request(ARTICLES[0], max_tokens=3, extensions=YES_OR_NO)
     expected = probabilities(engine.complete(asked))
     if where == "whole model":
-        monkeypatch.setattr(loading, "placement", lambda: (torch.device("cpu"), torch.bfloat16))
+        monkeypatch.setattr(loading, "placement", lambda: (device, torch.bfloat16))
     else:
         monkeypatch.setattr(half, "cpu_multiplies_bfloat16", lambda: True)
     read, logits = PackedModel.read, []
@@ -343,8 +354,7 @@ calls[-1].result()
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_ends_a_process_with_hours_of_work_queued(folder):
-    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + INTERRUPTED
-    with subprocess.Popen([sys.executable, "-c", script, folder], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([sys.executable, "-c", INTERRUPTED, folder], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout.readline() == "busy\n"
             process.send_signal(signal.SIGINT)
@@ -353,7 +363,7 @@ def test_ctrl_c_ends_a_process_with_hours_of_work_queued(folder):
             process.kill()
 
 
-def test_a_vision_model_reads_images_whole(tmp_path, engine):
+def test_a_vision_model_reads_images_whole(tmp_path, engine, device):
     vision = LocalEngine(save_vision_model(tmp_path))
     assert vision.sees_images
     assert not engine.sees_images

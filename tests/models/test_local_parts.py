@@ -40,3 +40,26 @@ def test_the_guard_lets_phrases_recur_and_makes_loops_ever_costlier():
     assert costs == sorted(set(costs))
     guard.add(99)
     assert guard.penalties() == {}
+
+
+@pytest.mark.parametrize("window", [None, 7])
+def test_padded_attention_gives_the_outputs_and_memory_of_attending_one_by_one(window):
+    torch = pytest.importorskip("torch")
+    from salf.models.local.attention import OneByOne, Padded, Span
+
+    rng, draws = random.Random(0), torch.Generator().manual_seed(0)
+    for _ in range(40):
+        sizes = [(rng.choice([0, 5, 40, 50, 200]), rng.choice([1, 2, 9, 33, 60])) for _ in range(rng.randint(1, 8))]
+        pasts = [torch.randn(1, 2, 2, start + length + 3, 8, generator=draws) for start, length in sizes]
+        for past, (start, _) in zip(pasts, sizes, strict=True):
+            past[..., start:, :] = torch.nan  # as memory that was never written may be
+        tokens = sum(length for _, length in sizes)
+        query, fresh = torch.randn(1, 6, tokens, 8, generator=draws), torch.randn(2, 2, tokens, 8, generator=draws)
+        results = []
+        for kind in (OneByOne, Padded):
+            spans = [Span([0] * size[1], size[0], past.clone(), 0) for size, past in zip(sizes, pasts, strict=True)]
+            attention = kind(spans)
+            output = attention.attend(0, window, query, fresh, 0.3)
+            attention.finish()
+            results.append([output, *(span.memory[..., : span.end, :] for span in spans)])
+        torch.testing.assert_close(*results)
