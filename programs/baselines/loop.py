@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Trained[N: Network]:
 
 def in_batches(compute: Callable[[Sequence[Example]], torch.Tensor], examples: Sequence[Example]) -> torch.Tensor:
     with torch.no_grad():
-        return torch.cat([compute(batch) for batch in _batches(examples, _LARGEST_BATCH)])
+        return torch.cat([compute(batch) for batch in batched(examples, _LARGEST_BATCH, strict=False)])
 
 
 def fit[N: Network](
@@ -110,7 +111,7 @@ def _train(
         examples = [rng.choice(versions) for versions in train]
         rng.shuffle(examples)
         network.train()
-        for batch in _batches(examples, batch_size):
+        for batch in batched(examples, batch_size, strict=False):
             if len(batch) > 1:  # batch norm cannot train on one example
                 optimizer.zero_grad()
                 network.loss(batch).backward()
@@ -135,7 +136,3 @@ def _validate(network: Network, val: Sequence[Example]) -> tuple[float, float]:
 
 def _labels(is_fake: Sequence[bool]) -> list[Label]:
     return ["fake" if flag else "real" for flag in is_fake]
-
-
-def _batches(examples: Sequence[Example], size: int) -> list[Sequence[Example]]:
-    return [examples[start : start + size] for start in range(0, len(examples), size)]
