@@ -10,7 +10,7 @@ import dspy
 from salf.data.items import Item
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.racing import FIRST_HEAT, placements, race
-from salf.optimizers.telling_words import counted_rules, has_counted_rules
+from salf.optimizers.telling_words import counted_rules, has_counted_rules, telling_words
 from salf.optimizers.typical_items import most_typical
 from salf.programs.prompts import deciding_role, split_rules, with_examples, with_rules
 from salf.text import DEFAULT_READ_WORDS, excerpt
@@ -34,7 +34,7 @@ class FreeEdits:
     clear_lead: float = 1.5
 
     def search(self, lengths: Sequence[int], most_rules: int) -> None:
-        """Race examples, then ever longer lists of words, then both: what helps one judge confuses another."""
+        """Race examples, then words with them, then words alone: what helps one judge confuses another."""
         start, role = self.program, deciding_role(self.program)
         source = self.game.open_to_counting(self.train)
         examples = self._examples(source)
@@ -43,27 +43,45 @@ class FreeEdits:
             learnt = _judge(start).demos or split_rules(_judge(start).signature.instructions)[1]
             lead, clear_lead = (1, self.clear_lead) if learnt else (0, 0)
             self._try(edit, "Show typical training items of each class.", source, lead=lead, clear_lead=clear_lead)
-        shown = self.program
-        worded = _with_word_lists(start, source, self._read_words, lengths, most_rules)
-        for edit in worded:
-            # The training items speak for the first edit, so any lead will do until more items have been judged.
-            clear_lead = 0 if self.program is start else self.clear_lead
-            self._try(edit, "Name the words that tell the training items apart.", source, lead=0, clear_lead=clear_lead)
-        if worded and shown is not start:
-            both = with_examples(worded[0] if self.program is shown else self.program, role, examples)
-            if self._is_worth_its_tokens(both):
-                self._try(both, "Use the words and the examples together.", source, lead=1, clear_lead=self.clear_lead)
+        worded, shown = _with_word_lists(start, source, self._read_words, lengths, most_rules), self.program
+        if (
+            worded
+            and shown is not start
+            and self._is_worth_its_tokens(both := with_examples(worded[0], role, examples))
+        ):
+            # Together they are seldom much worse than the better one, which a few dozen items cannot pick.
+            self._try(both, "Use the words and the examples together.", source, lead=-1, clear_lead=0)
+        self._try_words_alone(start, worded, source, lead=0 if self.program is shown else 1)
         if self.program is not start:
             self._try(start, "Undo these edits.", [], lead=0, clear_lead=self.clear_lead, lag=self.clear_lead)
 
+    def _try_words_alone(
+        self, start: dspy.Module, worded: Sequence[dspy.Module], source: Sequence[Item], lead: float
+    ) -> None:
+        """Ever longer lists. `lead` is what the first needs."""
+        change = "Name the words that tell the training items apart."
+        for edit in worded:
+            # The training items speak for the first edit, so any lead will do until more items have been judged.
+            self._try(edit, change, source, lead=lead, clear_lead=0 if self.program is start else self.clear_lead)
+            if self.program is not start and self.program not in worded:
+                return  # the examples stay, and they hold the longer list
+            lead = 0
+
     def _examples(self, source: Sequence[Item]) -> list[dspy.Example]:
-        """Each round takes the next most typical items."""
+        """Each round takes the next most typical items. The first of each class ends with that class's words."""
         count, signature = self.game.settings.examples, _judge(self.program).signature
         if not count or "text" not in signature.input_fields or "label" not in signature.output_fields:
             return []
         words, passed = min(self._read_words, EXAMPLE_WORDS), count * max(0, self.game.round - 1)
         picked = most_typical(source, words, self.game.settings.seed)[passed : passed + count]
-        return [dspy.Example(text=excerpt(item.text, words), label=item.label) for item in picked]
+        # A long list confuses a small judge as a rule, but helps it as part of an example.
+        lists: dict[str | None, str] = {
+            label: ", ".join(found) for label, found in telling_words(source, self._read_words).items()
+        }
+        return [
+            dspy.Example(text=f"{excerpt(item.text, words)}\n{lists.pop(item.label, '')}".strip(), label=item.label)
+            for item in picked
+        ]
 
     def _is_worth_its_tokens(self, edit: dspy.Module) -> bool:
         examiner, heat = self.game.examiner, self.val[:FIRST_HEAT]

@@ -182,3 +182,25 @@ def test_words_that_led_on_the_first_items_by_luck_are_dropped_again():
 def test_a_detector_with_the_counted_rules_of_format_1_gets_no_more():
     start = with_rules(salf.DirectDetector(), ['Is the text above about "hoax"? If so, it is fake.'])
     assert edit(ChatServer(), start, examples=0)[2] == []
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_one_example_of_each_class_ends_with_the_words_counted_for_that_class(count):
+    demos = edit(ChatServer(learns_only_from_examples), examples=count)[0].judge.demos
+    assert ["\n" in demo.text for demo in demos] == [True, True] + [False] * (count - 2)
+    for demo in demos[:2]:
+        opening, listed = demo.text.rsplit("\n", 1)
+        assert any(item.label == demo.label and item.text.startswith(opening) for item in TRAIN)
+        assert {label for label, cues in CUES.items() if set(cues) & set(listed.split(", "))} == {demo.label}
+
+
+def test_words_alone_that_are_barely_ahead_do_not_displace_words_with_examples():
+    wrong_on = {(False, False): range(12), (True, False): range(6), (True, True): (0, 1, 2), (False, True): (4, 5)}
+    found, _, events = edit(right_on(lambda place, *has: place not in wrong_on[has]))
+    assert found.judge.demos
+    assert "News about" in instructions_of(found)["judge"]
+    assert [event.accepted for event in events] == [True, True, False, False]
+
+
+def test_words_are_not_added_to_examples_if_the_judge_ignores_them():
+    assert "News about" not in instructions_of(edit(ChatServer(learns_only_from_examples))[0])["judge"]
