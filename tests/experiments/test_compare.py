@@ -67,7 +67,10 @@ def test_the_stored_settings_repeat_the_run_and_a_higher_budget_goes_on(data, tm
     (short,) = compare(data, tmp_path, "--optimizers", "salf", "--seeds", 1, "--json", budget=8000).rows
     (longer,) = run("compare", tmp_path / "config.toml", "--out", tmp_path, "--max-tokens", 12000, "--json").rows
     assert short["tokens_requested"] <= 8000 < longer["tokens_requested"]
-    assert CompareRecord.read(tmp_path).tokens_paid < longer["tokens_requested"]
+    afresh = tmp_path / "afresh"
+    compare(data, afresh, "--optimizers", "salf", "--seeds", 1, budget=12000)
+    saved = CompareRecord.read(afresh).tokens_paid - CompareRecord.read(tmp_path).tokens_paid
+    assert saved > short["tokens_requested"]
 
 
 def test_the_start_alone_is_not_set_against_itself(data, tmp_path):

@@ -8,7 +8,7 @@ import salf
 from salf.data.items import Label
 from salf.metrics.classification import scores
 from salf.optimizers.events import Notice, PromptTried, RewriteMade
-from salf.programs.prompts import instructions_of, with_rules
+from salf.programs.prompts import instructions_of, prompts_of, with_rules
 from salf.programs.verdicts import judge_all
 from support.news import CUES, make_items
 from support.server import ChatServer, article, question, reply, verdict_reply, wants_verdict
@@ -185,7 +185,7 @@ def test_at_the_cap_the_best_detector_so_far_is_returned():
     detector, outcome, _ = optimize(salf.DirectDetector(), lm)
     assert outcome.stopped == "budget"
     assert lm.engine.meter.tokens <= first.tokens + 400
-    assert instructions_of(detector) == {"judge": first.text}
+    assert prompts_of(detector) == {"judge": first.text}
 
 
 NOISY = [make_items(count, seed, signal=0.68, prefix=str(seed)) for seed, count in enumerate((160, 80, 160))]
