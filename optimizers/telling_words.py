@@ -1,7 +1,7 @@
 """Rules that cost no tokens: the words that tell fake training items from real ones, found by counting."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,11 @@ _CAPITALISED = regex.compile(r"\p{Lu}[\w'’]*")
 _MID_SENTENCE_CAPITAL = regex.compile(r"(?<=\b\p{Ll}+,? )\p{Lu}\w+")
 
 
-def counted_rules(items: Sequence[Item], words_read: int, most: int) -> list[str]:
+def counted_rules(words: Mapping[Label, Sequence[str]], most: int) -> list[str]:
     """A rule for each class that has telling words. Small models heed them best in this order and wording."""
-    words = telling_words(items, words_read, most)
     order: tuple[Label, ...] = ("real", "fake")
-    return [f"{_OPENING} {', '.join(map(_quoted, words[label]))} is {label}." for label in order if words[label]]
+    lists = {label: ", ".join(map(_quoted, words[label][:most])) for label in order}
+    return [f"{_OPENING} {listed} is {label}." for label, listed in lists.items() if listed]
 
 
 def has_counted_rules(instructions: str) -> bool:
