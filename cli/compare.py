@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
                 print_json({**entry.model_dump(mode="json"), "simulated": record.simulated})
     else:
         _print_summary(record)
-        print(f"The report is {config.out / 'report.html'}.")
+        print(f"The report is {config.out / 'report.html'}, and the detectors are in {config.out / 'detectors'}.")
     return 0
 
 

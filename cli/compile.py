@@ -8,6 +8,7 @@ from salf.cli.output import SIMULATED, print_json, print_table, say
 from salf.experiments.compiling.config import CompileConfig
 from salf.experiments.config import load_config
 from salf.optimizers.events import Event, Notice, PromptTried, RoundFinished
+from salf.wording import counted
 
 if TYPE_CHECKING:
     from salf.experiments.compiling.record import CompileRecord
@@ -115,7 +116,8 @@ def _print_estimate(config: CompileConfig, as_json: bool) -> None:
         print_json(estimate.model_dump())
         return
     cost = "an unknown price" if estimate.cost is None else f"${estimate.cost:.2f}"
-    print(f"A run of all {config.rounds} rounds would make about {estimate.calls:,} calls,")
-    print(f"for {estimate.tokens_requested:,} tokens and {cost}, in roughly {estimate.seconds / 60:.1f} minutes.")
+    print(f"A run of {counted(config.rounds, 'whole round')} would make about {estimate.calls:,} calls,")
+    minutes = counted(max(1, round(estimate.seconds / 60)), "minute")
+    print(f"for {estimate.tokens_requested:,} tokens and {cost}, in roughly {minutes}.")
     if estimate.caps:
         print(estimate.caps)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -56,14 +57,22 @@ def _parse(words: list[str]) -> argparse.Namespace:
     elif left:
         # Only the flags, if there are any: the value of a mistaken `--api-key` is a secret.
         flags = [word.partition("=")[0] for word in left if word.startswith("-")]
-        parser.error(f"unrecognized arguments: {' '.join(flags or left)}")
+        raise InputError(f"unrecognized arguments: {' '.join(flags or left)} (see `salf {words[0]} --help`)")
     return args
+
+
+def _keep_progress_bars_in_process() -> None:
+    """tqdm's own lock is a named semaphore, which Python reports as leaked after Ctrl-C."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         args = _parse(words or ["--help"])
+        _keep_progress_bars_in_process()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
             return int(args.run(args))

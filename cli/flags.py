@@ -39,6 +39,7 @@ def add_settings(parser: Any, kind: type[BaseModel], *, skip: Collection[str] = 
             elif get_origin(field.annotation) is list:
                 details |= {"nargs": "+", "action": "extend"}
             described = field.description + ("" if shown is None else f" (default: {shown})")
+            described += " (needed, here or in the run file)" if field.is_required() else ""
             group = groups[title] if title else parser
             group.add_argument(f"--{key.replace('_', '-')}", default=None, help=described.replace("%", "%%"), **details)
 

@@ -83,6 +83,16 @@ def balanced_sample(items: Sequence[Item], count: int | None, seed: int = 0) -> 
     return classes_in_turn(random.Random(seed).sample(list(items), len(items)))[:count]
 
 
+def with_both_classes(rewrites: Sequence[Item], originals: Sequence[Item]) -> tuple[list[Item], list[str]]:
+    """Test rewrites to score, and a notice if originals had to join them: macro-F1 of one class cannot pass .5."""
+    present = {item.label for item in rewrites}
+    if len(present) != 1:
+        return list(rewrites), []
+    others = [item for item in originals if item.label not in present]
+    notice = f"Only {rewrites[0].label} test items have rewrites, so they are scored with the other class's originals."
+    return [*rewrites, *others], [notice]
+
+
 def classes_in_turn(items: Sequence[Item]) -> list[Item]:
     """`items` with the classes alternating, each in its own order."""
     classes = [[item for item in items if item.label == label] for label in (*LABELS, None)]

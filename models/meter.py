@@ -25,6 +25,7 @@ class Meter:
         self.requested: Counter[str] = Counter()
         self.paid: Counter[str] = Counter()
         self.calls: Counter[str] = Counter()
+        self.declined: Counter[str] = Counter()
         # What earlier invocations of the run used counts from the start, whether or not it is replayed.
         self._unreplayed, self.cost = earlier or Charge()
         self.refused = False
@@ -66,6 +67,10 @@ class Meter:
                 self.cost += used.cost
             if replayed:
                 self._unreplayed -= used.tokens
+
+    def count_declined(self, role: str) -> None:
+        with self._changed:
+            self.declined[role] += 1
 
     def write_off(self, cost: float) -> None:
         """Count money that a server may have billed for an answer that never arrived."""

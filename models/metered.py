@@ -22,6 +22,7 @@ from salf.errors import SalfError, Unanswered
 from salf.models.hosted import HostedEngine, Passing
 from salf.models.journal import Journal
 from salf.models.meter import Charge, Meter
+from salf.models.replies import declines
 
 DEFAULT_OUTPUT_TOKENS = 1024
 _OVERRUN = (
@@ -117,8 +118,11 @@ class Line:
                 response, tokens, replayed = found
                 with self.meter.reserve(Charge(0 if replayed else tokens)):
                     self._count(Charge(tokens), paid=False, replayed=replayed)
-                return response
-            return self._pay(request, key, rollout_id)
+            else:
+                response = self._pay(request, key, rollout_id)
+        if declines(response):
+            self.meter.count_declined(self.role)
+        return response
 
     def _pay(self, request: Request, key: str, rollout_id: Any) -> Response:
         for attempt in count():

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import dspy
 import json_repair
 from dspy.adapters.utils import parse_value
-from dspy.lm15 import TokenLogprob
+from dspy.lm15 import Response, TokenLogprob
 
 _THINKING = re.compile(r"\A\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.S)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\Z|\[\[ ## completed ## \]\]")
@@ -44,6 +44,12 @@ def with_opening(signature: type[dspy.Signature], opening: str) -> type[dspy.Sig
 
 def is_refusal(reply: str) -> bool:
     return bool(_REFUSAL.match(reply))
+
+
+def declines(response: Response) -> bool:
+    """Whether the model refused, was filtered, or wrote nothing."""
+    text = (response.text or "").strip()
+    return not text or response.finish_reason == "content_filter" or is_refusal(text)
 
 
 def read_fields(signature: type[dspy.Signature], reply: str, forced: str | None = None) -> dict[str, Any] | None:

@@ -102,6 +102,15 @@ class Models:
         caps += [f"${self.meter.max_cost:g} (--max-cost)"] if self.meter.max_cost else []
         return f"Spending is capped at {' and '.join(caps)}." if caps else None
 
+    def describe_refusals(self) -> list[str]:
+        """A writer that mostly declines would otherwise pass for a search that found nothing."""
+        return [
+            f"The {role} refused, or left empty, {self.meter.declined[role]:,} of {self.meter.calls[role]:,} requests. "
+            f"Give another --{role}-model."
+            for role in ("rewriter", "teacher")
+            if 2 * self.meter.declined[role] > self.meter.calls[role]
+        ]
+
     @contextmanager
     def active(self) -> Iterator[Models]:
         # Threads only slow the simulated model down.

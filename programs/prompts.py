@@ -17,10 +17,16 @@ def instructions_of(program: dspy.Module) -> dict[str, str]:
 
 def prompts_of(program: dspy.Module) -> dict[str, str]:
     """For people to read: each role's instructions, and then its examples."""
-    return {
-        name: "\n\nExample:\n".join([predictor.signature.instructions, *map(_shown, predictor.demos)])
-        for name, predictor in program.named_predictors()
-    }
+    examples = examples_of(program)
+    return {role: with_shown(text, examples.get(role, [])) for role, text in instructions_of(program).items()}
+
+
+def examples_of(program: dspy.Module) -> dict[str, list[str]]:
+    return {name: list(map(_shown, one.demos)) for name, one in program.named_predictors() if one.demos}
+
+
+def with_shown(instructions: str, examples: Sequence[str]) -> str:
+    return "\n\nExample:\n".join([instructions, *examples])
 
 
 def _shown(demo: dspy.Example) -> str:

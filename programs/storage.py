@@ -24,6 +24,8 @@ from salf.programs.screen.model import Screen
 
 FORMAT = 2
 DETECTOR_FOLDER = "detector"
+DETECTORS_FOLDER = "detectors"
+"""Where a comparison keeps one folder for each run."""
 DETECTOR_FILE = "detector.json"
 
 
@@ -97,7 +99,9 @@ def detector_home(folder: str | Path) -> Path:
     for home in (Path(folder) / DETECTOR_FOLDER, Path(folder)):
         if (home / DETECTOR_FILE).is_file():
             return home
-    raise InputError(f"{folder} holds no compiled detector: make one with `salf compile DATA --out {folder}`")
+    if several := sorted(Path(folder).glob(f"{DETECTORS_FOLDER}/*/{DETECTOR_FOLDER}")):
+        raise InputError(f"{folder} holds several detectors: name one, such as {several[0].parent}")
+    raise InputError(f"{folder} holds no compiled detector: give the --out folder of `salf compile`")
 
 
 def read_detector(folder: str | Path) -> tuple[Detector, str | None]:

@@ -1,5 +1,6 @@
 """The settings of `salf compare`."""
 
+from difflib import get_close_matches
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -14,16 +15,17 @@ START = "start"
 """The name of the unoptimized program."""
 LOCAL_SIZES = {"batch_items": 8, "val_items": 16, "test_items": 32, "curve_points": 3, "turn_tokens": 16}
 """The defaults when a model runs in process."""
+_NAMES = (*OPTIMIZERS, START)
 _LISTS = ("optimizers", "rewrites", "test_rewrites")
 
 
 class CompareConfig(RunConfig):
     FILES = ("data", "val", "test", "rewrites", "test_rewrites", "rules")
-    EXTENDABLE = ("seeds", "optimizers")
+    EXTENDABLE = ("seeds", "optimizers", "curve_points")
 
     data: str = Field(description="labelled items: a file, a Hugging Face data set, or `sample`")
     optimizers: list[str] = Field(
-        default=["salf", "gepa"], description=f"any of {', '.join(OPTIMIZERS)}, with commas (default: salf,gepa)"
+        default=["salf", "gepa"], description=f"any of {', '.join(_NAMES)}, with commas (default: salf,gepa)"
     )
     max_tokens: int = Field(gt=0, description="the budget of each optimizer at each seed, in tokens requested")
     seeds: int = Field(default=3, ge=1, le=1000, description="runs of each optimizer, with seeds from --seed up")
@@ -62,9 +64,11 @@ class CompareConfig(RunConfig):
     @classmethod
     def _are_known(cls, given: list[str]) -> list[str]:
         names = list(dict.fromkeys(name for one in given for name in one.lower().replace(",", " ").split()))
-        known = (*OPTIMIZERS, START)
-        if not names or not set(names) <= set(known):
-            raise ValueError(f"choose from {', '.join(known)}")
+        unknown = [name for name in names if name not in _NAMES]
+        if unknown or not names:
+            meant = [close for name in unknown for close in get_close_matches(name, _NAMES, n=1)]
+            hint = f"; did you mean {meant[0]}?" if meant else ""
+            raise ValueError(f"choose from {', '.join(_NAMES)}{hint}")
         return names
 
     @model_validator(mode="after")

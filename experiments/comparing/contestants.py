@@ -34,6 +34,21 @@ class Progress:
         if _prompts(program) != _prompts(self.kept[-1][1]):  # a refitted threshold is no new program
             self.kept.append((self.meter.tokens, program))
 
+    @property
+    def changes_kept(self) -> int:
+        """Going back to an earlier program undoes the changes since."""
+        path: list[list[object]] = []
+        for _, program in self.kept:
+            prompts = _prompts(program)
+            path[path.index(prompts) if prompts in path else len(path) :] = [prompts]
+        return len(path) - 1
+
+    def points(self, most: int, budget: int) -> tuple[list[tuple[int, dspy.Module]], int]:
+        """The programs to score, and how many are left out. Of too many, the last in each equal part of the budget."""
+        start, *later = [self.kept[0], *dict(self.kept[1:]).items()]
+        scored = later if len(later) <= most else [*{-(-one[0] * most // budget): one for one in later}.values()]
+        return [start, *scored], len(later) - len(scored)
+
 
 def run_optimizer(
     name: str,

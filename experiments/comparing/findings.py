@@ -1,8 +1,14 @@
 """A comparison in words, for the terminal and the page alike."""
 
+from collections import Counter
+from collections.abc import Iterator
+
 from salf.experiments.comparing.config import START
 from salf.experiments.comparing.record import CompareRecord, Standing
+from salf.experiments.comparing.scoring import CLEAN
+from salf.experiments.compiling.findings import few_test_items
 from salf.metrics.intervals import Interval
+from salf.wording import counted
 
 FEW_VALIDATIONS = 10
 FEW_UPDATES = 1
@@ -31,12 +37,15 @@ def saving(record: CompareRecord) -> str | None:
     if (found := record.saving) is None:
         return None
     rival = f"{found.rival} first reached its final score of {found.score:.3f} at {found.rival_tokens:,} tokens"
+    standings = {one.optimizer: one for one in record.standings}
+    doubt = f" That says little, as {found.rival} was not shown to beat the start."
+    doubt = "" if standings[found.rival].gain.excludes_zero else doubt
     if found.tokens is None:
-        return f"On the mean curves, {rival}; salf never reached it."
+        return f"On the mean curves, {rival}; salf never reached it.{doubt}"
     ours = f"salf at {found.tokens:,}, or {found.tokens / found.rival_tokens:.0%} of that"
-    final = next(one.curve[-1][1] for one in record.standings if one.optimizer == "salf")
+    final = standings["salf"].curve[-1][1]
     fell = f", but fell back to {final:.3f}" if round(final, 3) < round(found.score, 3) else ""
-    return f"On the mean curves, {rival}; {ours}{fell}."
+    return f"On the mean curves, {rival}; {ours}{fell}.{doubt}"
 
 
 def cautions(record: CompareRecord) -> list[str]:
@@ -51,11 +60,30 @@ def cautions(record: CompareRecord) -> list[str]:
         found.append(f"Less than one change a run was kept by {_names(idle)}: too few steps to judge by.")
     if unproven := [one for one in optimizers if not one.gain.excludes_zero]:
         found.append(f"The gain over the start is within noise for {_names(unproven)}.")
-    if record.saving and any(one.optimizer == record.saving.rival for one in unproven):
-        found.append(f"So the tokens needed to match {record.saving.rival} say nothing.")
+    found += [*_thinned_curves(record), *_unusable_verdicts(record)]
+    if record.entries:
+        found += few_test_items(record.test_counts[CLEAN])
     if seeds_of(record) == 1:
         found.append("With one seed, the intervals cover the choice of test articles but not the luck of the search.")
     return found
+
+
+def _thinned_curves(record: CompareRecord) -> Iterator[str]:
+    if thinned := [one for one in record.entries if one.unscored]:
+        yield (
+            f"The curves leave out {counted(sum(one.unscored for one in thinned), 'program')} of "
+            f"{', '.join(dict.fromkeys(one.optimizer for one in thinned))}, so a score may have been reached sooner. "
+            f"Repeat with --curve-points {max(len(one.curve) + one.unscored for one in thinned)} to score them."
+        )
+
+
+def _unusable_verdicts(record: CompareRecord) -> Iterator[str]:
+    for name in (one.optimizer for one in record.standings):
+        own = [Counter(entry.unusable) for entry in record.entries if entry.optimizer == name]
+        if unusable := sum(own, Counter[str]()):
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in sorted(unusable.items()))
+            total = len(own) * sum(record.test_counts.values())
+            yield f"Of {name}'s {total:,} test verdicts, some were unusable and scored as wrong: {causes}."
 
 
 def _against(name: str, other: str, lead: Interval) -> str:

@@ -10,7 +10,7 @@ from salf.data.reading import read_items
 from salf.data.splits import balanced_sample
 from salf.errors import InputError
 from salf.experiments.comparing.config import CompareConfig
-from salf.experiments.compiling.material import read_sides, starting_detector
+from salf.experiments.compiling.material import one_sided_rewrites, read_sides, starting_detector
 from salf.optimizers.attack import balanced_valid, rewrite_items
 from salf.optimizers.contest import Material
 from salf.optimizers.game import Game
@@ -57,7 +57,8 @@ def read_ground(config: CompareConfig) -> Ground:
         raise InputError("no row of --test-rewrites has the source_id of a test item: give their originals as --test")
     train, val = side(sides.train, is_test=False), side(sides.val, is_test=False)
     rewriter = Rewriter(read_words=config.read_words)
-    return Ground(starting_detector(compile_config), rewriter, train, val, test, sides.notices)
+    notices = [*sides.notices, *one_sided_rewrites(train.rewrites)]
+    return Ground(starting_detector(compile_config), rewriter, train, val, test, notices)
 
 
 def add_fixed_rewrites(ground: Ground, config: CompareConfig, game: Game) -> None:

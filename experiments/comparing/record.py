@@ -24,12 +24,20 @@ class Entry(BaseModel):
     tokens_requested: int
     tokens_by_role: dict[str, int]
     updates: int
-    """How often it changed the program that it would return."""
+    """The changes that led to its final program. Those that it undid do not count."""
     curve: Curve
+    unscored: int = 0
+    """The programs that `curve_points` left out of the curve."""
     against: dict[str, float]
     """Macro-F1 on the clean items, and on each rewriter's rewrites."""
     prompts: dict[str, str]
     demos: int
+    examples: dict[str, list[str]] = {}
+    """By role."""
+    rewriter_prompts: dict[str, str] = {}
+    """Empty unless it played the game."""
+    unusable: dict[str, int] = {}
+    """Test verdicts without an answer, by cause."""
 
 
 class Standing(BaseModel):

@@ -7,7 +7,6 @@ from salf.experiments.comparing import findings
 from salf.experiments.comparing.config import START
 from salf.experiments.comparing.record import CompareRecord, Entry
 from salf.experiments.comparing.scoring import CLEAN, UNMET
-from salf.experiments.comparing.standings import score_at
 from salf.experiments.reports.charts import Series, ranking_chart, xy_chart
 from salf.experiments.reports.page import (
     Block,
@@ -23,8 +22,9 @@ from salf.experiments.reports.page import (
     write_page,
 )
 from salf.experiments.reports.settings import shown_settings
+from salf.programs.prompts import with_shown
+from salf.wording import counted
 
-_CHART_POINTS = 20
 _VIEWS = {CLEAN: "clean items", UNMET: "unmet rewriter", START: "starting rewriter"}
 
 
@@ -71,9 +71,11 @@ def _standings(record: CompareRecord) -> Section:
     on = f"{counts[CLEAN]} clean test items"
     if UNMET in counts:
         on = f"the mean of that on {on} and that on {counts[UNMET]} rewrites by a rewriter that no optimizer met"
+    seeds, budget = findings.seeds_of(record), counted(record.config["max_tokens"], "token")
+    covered = "both articles and seeds" if seeds > 1 else "the articles"
     about = (
-        f"The score is macro-F1: {on}. Figures are means over {findings.seeds_of(record)} seeds, each with a budget of "
-        f"{record.config['max_tokens']:,} tokens. The 95% intervals are paired, and cover both articles and seeds."
+        f"The score is macro-F1: {on}. Each optimizer had {counted(seeds, 'run')} of at most {budget}. "
+        f"The 95% intervals are paired, and cover {covered}."
     )
     gains = {one.optimizer: one.gain for one in record.standings if one.optimizer != START}
     chart = [ranking_chart(gains, x_label="gain on the start", baseline=0.0)] if gains else []
@@ -81,9 +83,8 @@ def _standings(record: CompareRecord) -> Section:
 
 
 def _curves(record: CompareRecord) -> Section:
-    grid = [record.config["max_tokens"] * point // _CHART_POINTS for point in range(_CHART_POINTS + 1)]
     series = [
-        Series(one.optimizer, [(tokens, score_at(one.curve, tokens)) for tokens in grid], "steps")
+        Series(one.optimizer, [*one.curve, (record.config["max_tokens"], one.curve[-1][1])], "steps")
         for one in record.standings
         if one.optimizer != START
     ]
@@ -116,5 +117,8 @@ def _runs(record: CompareRecord) -> Section:
 
 
 def _prompts(entry: Entry) -> list[Block]:
-    quotes: list[Block] = [Quote(text, f"{role}, seed {entry.seed}") for role, text in entry.prompts.items()]
-    return [*quotes, *[Paragraph(f"With {entry.demos} examples in the prompt.")] * bool(entry.demos)]
+    quotes: list[Block] = [
+        Quote(with_shown(text, entry.examples.get(role, [])), f"{role}, seed {entry.seed}")
+        for role, text in (entry.prompts | entry.rewriter_prompts).items()
+    ]
+    return [*quotes, *[Paragraph(f"Examples in its prompts: {entry.demos}.")] * bool(entry.demos)]

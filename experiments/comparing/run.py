@@ -8,12 +8,13 @@ from pathlib import Path
 import dspy
 import tomli_w
 
-from salf.errors import BudgetReached
+from salf.errors import BudgetReached, ModelError
 from salf.experiments import RESULT_FILE
 from salf.experiments.comparing.config import START, CompareConfig
 from salf.experiments.comparing.contestants import Progress, run_optimizer
 from salf.experiments.comparing.material import Ground, add_fixed_rewrites, read_ground
 from salf.experiments.comparing.record import CompareRecord, Entry
+from salf.experiments.comparing.repeating import refuse_to_shrink
 from salf.experiments.comparing.report import write_report
 from salf.experiments.comparing.scoring import Scorer
 from salf.experiments.comparing.standings import saving, score_interval, standings
@@ -26,7 +27,9 @@ from salf.optimizers.contest import DetectorStep
 from salf.optimizers.events import Event, Notice
 from salf.optimizers.game import Game
 from salf.optimizers.settings import require_optimizers
-from salf.programs.prompts import instructions_of
+from salf.programs.prompts import examples_of, instructions_of
+from salf.programs.storage import DETECTORS_FOLDER, save
+from salf.wording import counted
 
 Tell = Callable[[str], None]
 Contestants = Mapping[str, DetectorStep | None]
@@ -37,14 +40,20 @@ def compare(config: CompareConfig, tell: Tell = lambda message: None) -> Compare
     """Compare into `config.out`. Repeating it resumes, with a higher budget, more seeds or more optimizers too."""
     require_optimizers(*config.optimizers)
     ground = read_ground(config)
+    refuse_to_shrink(config)
     # max_tokens is each optimizer's budget here. It bounds the whole run too, which so needs no default cap.
     with open_run(config.model_copy(update={"max_tokens": None})) as run:
         run.models.meter.max_tokens, run.models.meter.max_cost = None, config.max_cost
         stored = tomllib.loads((run.folder / CONFIG_FILE).read_text(encoding="utf-8"))
         write_atomically(run.folder / CONFIG_FILE, tomli_w.dumps({**stored, "max_tokens": config.max_tokens}))
         runs = len(set(config.optimizers) - {START}) * config.seeds
-        tell(f"{runs} runs of at most {config.max_tokens:,} tokens each. Scoring them on the test items is extra.")
-        record = Comparison(config, ground, run.models, tell, run.run_id).play(dict.fromkeys(config.optimizers))
+        tell(
+            f"{counted(runs, 'run')} of at most {counted(config.max_tokens, 'token')}. Scoring on test items is extra."
+        )
+        comparison = Comparison(config, ground, run.models, tell, run.run_id)
+        record = comparison.play(dict.fromkeys(config.optimizers))
+        for name, detector in comparison.detectors.items():
+            save(detector, run.folder / DETECTORS_FOLDER / name, config.model)
         write_atomically(run.folder / RESULT_FILE, record.model_dump_json(indent=1))
         report = write_report(run.folder)
         if record.finished:
@@ -59,6 +68,8 @@ class Comparison:
         self._record = CompareRecord(run_id=run_id, config=config.resolved(), simulated=models.simulated)
         self._game = Game(config.game_settings(config.seed), self._hear)
         self._tallies: dict[tuple[str, int], Floats] = {}
+        self.detectors: dict[str, dspy.Module] = {}
+        """Each run's final program with its fitted threshold, by optimizer and seed, as in `gepa-0`."""
 
     def play(self, contestants: Contestants) -> CompareRecord:
         """Seed by seed, so that a stop at --max-cost leaves whole seeds, on which all can be compared."""
@@ -68,6 +79,7 @@ class Comparison:
         with suppress(BudgetReached):
             if config.setting == "detector" and not config.rewrites:
                 add_fixed_rewrites(self._ground, config, self._game)
+            self._require_answers()
             scorer = Scorer(self._ground, config, self._game)
             record.test_counts = {view: len(items) for view, items in scorer.views.items()}
             for seed in range(config.seed, config.seed + config.seeds):
@@ -75,11 +87,23 @@ class Comparison:
             record.finished = True
         if not record.finished:
             self._game.notice("The cap on the whole run was reached. Repeat with a higher --max-cost to go on.")
+        for notice in self._models.describe_refusals():
+            self._game.notice(notice)
         if record.entries:
             record.standings = standings(record.entries, self._tallies)
             record.saving = saving(record.standings)
         record.tokens_paid, record.cost = self._models.meter.paid.total(), self._models.cost
         return record
+
+    def _require_answers(self) -> None:
+        """Without one usable verdict, every budget would be spent on a tie at zero."""
+        held_out = self._ground.held_out(self._config.val_items, self._config.seed)
+        verdicts = self._game.examiner.verdicts(self._ground.start, [item.text for item in held_out])
+        if "ok" not in (causes := {verdict.status for verdict in verdicts}):
+            raise ModelError(
+                f"{self._config.model} gave no usable verdict on {len(verdicts)} held-out items "
+                f"({', '.join(sorted(causes))}): give another --model, with a new --out"
+            )
 
     def _play_seed(self, scorer: Scorer, contestants: Contestants, seed: int) -> list[Entry]:
         config, ground = self._config, self._ground
@@ -100,13 +124,15 @@ class Comparison:
             entry.against |= {by: scorer.macro_f1(progress.kept[-1][1], seed, items) for by, items in attacks.items()}
             if name != START:
                 self._tell(f"Seed {seed}, {name}: {entry.score:.3f} for {entry.tokens_requested:,} tokens.")
+        self.detectors |= {f"{name}-{seed}": scorer.fitted(one.kept[-1][1], seed) for name, one in runs.items()}
         return entries
 
     def _entry(self, scorer: Scorer, name: str, seed: int, progress: Progress) -> Entry:
         final, spent = progress.kept[-1][1], progress.meter.tokens
         marks = scorer.marks(final, seed)
         self._tallies[name, seed] = marks.tallies
-        curve = [(tokens, scorer.marks(program, seed).score) for tokens, program in _thinned(progress, self._config)]
+        points, unscored = progress.points(self._config.curve_points, self._config.max_tokens)
+        curve = [(tokens, scorer.marks(program, seed).score) for tokens, program in points]
         return Entry(
             optimizer=name,
             seed=seed,
@@ -115,25 +141,21 @@ class Comparison:
             gain=score_interval([marks.tallies], [self._tallies[START, seed]]),
             tokens_requested=spent,
             tokens_by_role=progress.meter.by_role(),
-            updates=len(progress.kept) - 1,
+            updates=progress.changes_kept,
             curve=curve if curve[-1][0] == spent else [*curve, (spent, marks.score)],
+            unscored=unscored,
             against=marks.by_view,
             prompts=instructions_of(final),
             demos=sum(len(predictor.demos) for predictor in final.predictors()),
+            examples=examples_of(final),
+            rewriter_prompts=instructions_of(progress.rewriter) if progress.rewriter else {},
+            unusable=scorer.unusable(final),
         )
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Notice) and event.message not in self._record.notices:
             self._record.notices.append(event.message)
             self._tell(event.message)
-
-
-def _thinned(progress: Progress, config: CompareConfig) -> list[tuple[int, dspy.Module]]:
-    """The start, and the last program of each equal part of the budget; all programs, if they are few enough."""
-    start, *later = progress.kept
-    if len(later) > config.curve_points:
-        later = list({-(-kept[0] * config.curve_points // config.max_tokens): kept for kept in later}.values())
-    return [start, *later]
 
 
 def _track(run: Run, record: CompareRecord, artifacts: list[Path]) -> list[str]:

@@ -1,5 +1,6 @@
 """Scores programs on the test items. Thresholds are fitted alike for all, and none of this is on a budget."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -8,7 +9,7 @@ import dspy
 import numpy as np
 
 from salf.data.items import Item
-from salf.data.splits import balanced_sample
+from salf.data.splits import balanced_sample, with_both_classes
 from salf.experiments.comparing.config import CompareConfig
 from salf.experiments.comparing.material import Ground
 from salf.metrics.classification import Floats, macro_f1, tallies
@@ -39,7 +40,9 @@ class Scorer:
         self.views = {CLEAN: clean}
         unmet = [item for item in ground.test.rewrites if item.source in self._sources]
         if unmet := unmet or self.rewrites_by(Rewriter(UNMET_STYLE, config.read_words)):
-            self.views[UNMET] = unmet
+            self.views[UNMET], notices = with_both_classes(unmet, clean)
+            for notice in notices:
+                game.notice(notice)
         else:
             game.notice(
                 "Too few rewrites of the test items passed the fidelity gate, so the score is on clean items alone. "
@@ -52,16 +55,21 @@ class Scorer:
         return made if len(made) >= _FEWEST_REWRITES else []
 
     def marks(self, program: dspy.Module, seed: int) -> Marks:
-        fitted = self._fitted(program, seed)
+        fitted = self.fitted(program, seed)
         by_source = np.zeros((len(self._sources), len(self.views), 4))
         for view, items in enumerate(self.views.values()):
             np.add.at(by_source[:, view], [self._sources[item.source] for item in items], self._tallies(fitted, items))
         return Marks(dict(zip(self.views, map(float, macro_f1(by_source.sum(axis=0))), strict=True)), by_source)
 
     def macro_f1(self, program: dspy.Module, seed: int, items: Sequence[Item]) -> float:
-        return float(macro_f1(self._tallies(self._fitted(program, seed), items).sum(axis=0)))
+        return float(macro_f1(self._tallies(self.fitted(program, seed), items).sum(axis=0)))
 
-    def _fitted(self, program: dspy.Module, seed: int) -> dspy.Module:
+    def unusable(self, program: dspy.Module) -> Counter[str]:
+        """The test verdicts that scored as wrong for want of an answer, by cause."""
+        verdicts = self._game.examiner.verdicts(program, [item.text for view in self.views.values() for item in view])
+        return Counter(verdict.status for verdict in verdicts if verdict.status != "ok")
+
+    def fitted(self, program: dspy.Module, seed: int) -> dspy.Module:
         return self._game.examiner.calibrated(program, self._ground.held_out(self._config.val_items, seed))
 
     def _tallies(self, fitted: dspy.Module, items: Sequence[Item]) -> Floats:

@@ -68,10 +68,14 @@ def cautions(record: CompileRecord) -> list[str]:
             f"Length alone predicts the label in the training items (AUC {record.length_auc:.2f}). "
             "A detector can score well here by reading length, and fail on other data."
         )
-    clean = find_score(record, "result", "clean")
-    if clean and clean.n < _FEW_TEST_ITEMS:
-        found.append(f"There are only {clean.n} test items, so read the intervals rather than the scores.")
+    if clean := find_score(record, "result", "clean"):
+        found += few_test_items(clean.n)
     return found
+
+
+def few_test_items(count: int) -> list[str]:
+    caution = f"There are only {count} test items, so read the intervals rather than the scores."
+    return [caution] if count < _FEW_TEST_ITEMS else []
 
 
 def _score_cautions(score: TestScore, has_screen: bool) -> list[str]:

@@ -57,6 +57,14 @@ def read_sides(config: CompileConfig) -> Sides:
     )
 
 
+def one_sided_rewrites(rewrites: Sequence[Item]) -> list[str]:
+    """A notice if the training rewrites give the label away."""
+    if len({item.label for item in rewrites}) != 1:
+        return []
+    label = rewrites[0].label
+    return [f"Only {label} training items have rewrites, so the detector may learn that reworded means {label}."]
+
+
 def starting_detector(config: CompileConfig) -> Detector:
     earlier = prompted_part(read_detector(config.earlier)[0]) if config.earlier else None
     evidence = earlier.evidence if earlier else None

@@ -9,7 +9,7 @@ from salf.data.items import LABELS
 from salf.errors import BudgetReached
 from salf.experiments import RESULT_FILE
 from salf.experiments.compiling.config import CompileConfig
-from salf.experiments.compiling.material import Sides, read_sides, starting_detector, write_items
+from salf.experiments.compiling.material import Sides, one_sided_rewrites, read_sides, starting_detector, write_items
 from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.compiling.report import write_report
 from salf.experiments.compiling.testing import TestBench
@@ -55,6 +55,8 @@ def compile_detector(config: CompileConfig, listener: Listener = lambda event: N
             listener(Notice(message=caps))
         tracker.update(record)
         optimize_and_test(config, sides, student, record, hear, lambda outcome: _store(run, config, outcome))
+        for notice in run.models.describe_refusals():
+            hear(Notice(message=notice))
         meter = run.models.meter
         record.tokens_requested, record.tokens_paid = meter.by_role(), dict(meter.paid)
         record.cost, record.seconds = run.models.cost, time.monotonic() - began
@@ -87,7 +89,7 @@ def optimize_and_test(
     store: Callable[[Outcome], None],
 ) -> None:
     """Everything that calls a model. `store` gets the detector before any test item is looked at."""
-    for notice in sides.notices:
+    for notice in (*sides.notices, *one_sided_rewrites(Material.of(sides.train).rewrites)):
         hear(Notice(message=notice))
     settings = {name: getattr(config, name) for name in GameSettings.model_fields}
     if config.model == "none":
@@ -105,7 +107,7 @@ def optimize_and_test(
     test = Material.of(sides.test)
     if evidence := prompted_part(outcome.detector).evidence:
         evidence.note_rewrites(test.items)
-    bench = TestBench(record, test, outcome.game.examiner)
+    bench = TestBench(record, test, outcome.game)
     try:
         if isinstance(outcome.detector, Cascade) and config.model == "none":
             bench.score_screen_alone(outcome.detector)

@@ -8,14 +8,14 @@ from statistics import fmean
 import dspy
 
 from salf.data.items import LABELS, Item
-from salf.data.splits import balanced_sample
+from salf.data.splits import balanced_sample, with_both_classes
 from salf.experiments.compiling.record import CompileRecord, Mistake, TestScore
 from salf.metrics.classification import scores
 from salf.metrics.intervals import macro_f1_interval, paired_gain
 from salf.optimizers.adversarial import Outcome
 from salf.optimizers.attack import announce, balanced_valid, note_rewrites, rewrite_items
 from salf.optimizers.contest import Material
-from salf.optimizers.examiner import Examiner
+from salf.optimizers.game import Game
 from salf.programs.cascade import Cascade
 from salf.programs.fidelity.gate import FidelityGate
 from salf.programs.rewriter import UNMET_STYLE, Rewriter
@@ -30,11 +30,11 @@ class TestBench:
 
     __test__ = False
 
-    def __init__(self, record: CompileRecord, test: Material, examiner: Examiner) -> None:
-        self._record, self._test, self._examiner = record, test, examiner
+    def __init__(self, record: CompileRecord, test: Material, game: Game) -> None:
+        self._record, self._test, self._game = record, test, game
 
     def score_screen_alone(self, cascade: Cascade) -> None:
-        for view, items in (("clean", self._test.originals), ("rewritten", self._test.rewrites)):
+        for view, items in (("clean", self._test.originals), ("rewritten", self._scorable(self._test.rewrites))):
             if items:
                 self._note_mistakes(items, self._score("result", view, cascade, items))
 
@@ -48,7 +48,14 @@ class TestBench:
         if len(rewritten) < _FEWEST_REWRITES:
             outcome.game.notice("Too few rewrites of the test items passed the fidelity gate to score them.")
             return
+        rewritten = self._scorable(rewritten)
         self._score_view(outcome, "rewritten", rewritten, balanced_sample(rewritten, most_items, seed))
+
+    def _scorable(self, rewrites: list[Item]) -> list[Item]:
+        items, notices = with_both_classes(rewrites, self._test.originals)
+        for notice in notices:
+            self._game.notice(notice)
+        return items
 
     def _rewrite(self, outcome: Outcome, items: list[Item]) -> list[Item]:
         """Half by the optimized rewriter, half by one that the detector never met."""
@@ -90,7 +97,7 @@ class TestBench:
         texts = [item.text for item in items]
         if isinstance(detector, Cascade) and detector.screen:
             detector.screen.read(texts, remember=True)  # so that a second compile encodes nothing
-        verdicts = self._examiner.verdicts(detector, texts, explain=name == "result")
+        verdicts = self._game.examiner.verdicts(detector, texts, explain=name == "result")
         truth, labels = [item.label for item in items], [verdict.label for verdict in verdicts]
         found = scores(truth, labels)
         self._record.test.append(
@@ -108,8 +115,10 @@ class TestBench:
         return verdicts
 
     def _note_mistakes(self, items: Sequence[Item], verdicts: Sequence[dspy.Prediction]) -> None:
+        noted = {mistake.id for mistake in self._record.mistakes}
+        judged = [(item, verdict) for item, verdict in zip(items, verdicts, strict=True) if item.id not in noted]
         for label in LABELS:
-            wrong = [(i, v) for i, v in zip(items, verdicts, strict=True) if i.label == label and v.label != label]
+            wrong = [(item, verdict) for item, verdict in judged if item.label == label != verdict.label]
             self._record.mistakes += [
                 Mistake(
                     id=item.id,

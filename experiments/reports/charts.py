@@ -14,6 +14,7 @@ from salf.metrics.intervals import Interval
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
 _MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
+_MOST_STEP_MARKERS = 12
 # Narrow enough to be read unscaled on a phone.
 _WIDTH_INCHES = 5.0
 _STYLE = {
@@ -67,6 +68,7 @@ def xy_chart(
                 [_value(y) for _, y in one.points],
                 color=colour,
                 marker=marker,
+                markevery=1 + len(one.points) // _MOST_STEP_MARKERS if one.style == "steps" else None,
                 # Hollow dots stay visible where two coincide.
                 markersize=8 if one.style == "dots" else 5,
                 fillstyle="none" if one.style == "dots" else "full",

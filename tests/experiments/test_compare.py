@@ -150,7 +150,11 @@ def test_a_stop_at_the_cost_cap_reports_no_unfinished_seed(data, tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "named"),
-    [(["--optimizers", "salf,gpea"], "gepa"), (["--model", "none"], "sim"), (["--seeds", "0"], "--seeds")],
+    [
+        (["--optimizers", "GEPA,MIPROv2"], "did you mean mipro?"),
+        (["--model", "none"], "sim"),
+        (["--seeds", "0"], "--seeds"),
+    ],
 )
 def test_bad_usage_is_refused_before_anything_is_written(data, tmp_path, words, named):
     assert named in compare(data, tmp_path / "out", *words, expect=2).err

@@ -78,7 +78,8 @@ def test_killed_and_interrupted_runs_resume_and_pay_again_only_for_calls_in_flig
     with ChatServer(strike) as server:
         for expected in (-signal.SIGKILL, 130, -signal.SIGKILL):
             process = start(data, tmp_path, server)
-            assert "Traceback" not in process.communicate()[1]
+            told = process.communicate()[1]
+            assert "Traceback" not in told and "Warning" not in told
             assert process.returncode == expected
         (summary,) = compile_small(data, tmp_path, *hosted(server)).rows
         assert len(server.answered) <= unbroken[2] + 3 * 4
