@@ -36,4 +36,4 @@ def without_appeals(text: str) -> str:
 
     Admissions ("this story is satire") stay: they are evidence.
     """
-    return str(APPEAL.sub("", text)).strip()
+    return str(APPEAL.sub("", text, concurrent=False)).strip()

@@ -1,4 +1,7 @@
-"""Handling of untrusted text: what is read of it, and how it stays text."""
+"""Handling of untrusted text: what is read of it, and how it stays text.
+
+What runs for every model call passes `concurrent=False`, or `regex` would change threads at each match.
+"""
 
 import unicodedata
 from itertools import islice
@@ -29,8 +32,8 @@ def clean(text: str) -> str:
     Look-alikes are folded only where Latin letters outnumber the Cyrillic and Greek ones that have no Latin twin,
     so Russian and Greek text is left as it is.
     """
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).replace("\r\n", "\n")
-    if not text.isascii() and _CYRILLIC_OR_GREEK.search(text):
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text, concurrent=False)).replace("\r\n", "\n")
+    if not text.isascii() and _CYRILLIC_OR_GREEK.search(text, concurrent=False):
         folded = text.translate(_LOOK_ALIKES)
         if len(_CYRILLIC_OR_GREEK.findall(folded)) < 0.15 * sum(map(str.isalpha, folded)):
             text = _MIXED_SCRIPT_WORD.sub(_fold_word, text)
@@ -48,28 +51,28 @@ def defuse(text: str) -> str:
 
     `<<CUSTOM-TYPE-` makes DSPy read a local file; tags and `[[ ##` forge a field; `<|...|>` forges a chat turn.
     """
-    return str(MARKUP.sub(r"\g<0> ", text))
+    return str(MARKUP.sub(r"\g<0> ", text, concurrent=False))
 
 
 def count_words(text: str) -> int:
-    return len(_WORD.findall(text))
+    return len(_WORD.findall(text, concurrent=False))
 
 
 def excerpt(text: str, max_words: int = DEFAULT_READ_WORDS) -> str:
     """The opening of `text`: at most `max_words` words, ending with a sentence if one ends in the last third."""
-    last_and_next = list(islice(_WORD.finditer(text), max_words - 1, max_words + 1))
+    last_and_next = list(islice(_WORD.finditer(text, concurrent=False), max_words - 1, max_words + 1))
     if len(last_and_next) < 2:
         return text
     end = last_and_next[0].end()
-    stops = [stop.end() for stop in _SENTENCE_END.finditer(text, 2 * end // 3, end + 1)]
+    stops = [stop.end() for stop in _SENTENCE_END.finditer(text, 2 * end // 3, end + 1, concurrent=False)]
     return text[: min(stops[-1], end) if stops else end].rstrip()
 
 
 def terms(text: str) -> list[str]:
     """Lower-case words, with character pairs standing in for the words of unspaced scripts."""
     found: list[str] = []
-    for term in _TERM.findall(text.lower()):
-        if len(term) > 2 and _IS_UNSPACED.match(term):
+    for term in _TERM.findall(text.lower(), concurrent=False):
+        if len(term) > 2 and _IS_UNSPACED.match(term, concurrent=False):
             found.extend(term[start : start + 2] for start in range(len(term) - 1))
         else:
             found.append(term)
@@ -78,7 +81,7 @@ def terms(text: str) -> list[str]:
 
 def is_unspaced(text: str) -> bool:
     """Whether `text` is mostly in a script written without spaces, such as Chinese."""
-    return 2 * len(_IS_UNSPACED.findall(text)) > count_words(text)
+    return 2 * len(_IS_UNSPACED.findall(text, concurrent=False)) > count_words(text)
 
 
 def spreadsheet_cell(text: str) -> str:
