@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 from dataclasses import replace
 from typing import Any
@@ -50,6 +51,7 @@ class HostedEngine:
         self._failing_since: float | None = None
         self._limited_since: float | None = None
         self._was_alive = False
+        self._probing, self._probed_at = threading.Lock(), float("-inf")
 
     @classmethod
     def connect(cls, endpoint: Endpoint, options: ModelOptions) -> HostedEngine:
@@ -93,9 +95,7 @@ class HostedEngine:
     def attempt(self, request: Request, number: int, rollout_id: Any = None) -> Response:
         """Raises Passing to be tried again, Unanswered for this request alone, and ModelError to end the run."""
         sent = self._for_the_wire(request)
-        if not self._was_alive:
-            self._check_alive()
-            self._was_alive = True
+        self._require_alive()
         try:
             with dspy.context(disable_history=True):
                 response = self._lm(sent, cache=self._cache and None, rollout_id=rollout_id)
@@ -160,10 +160,19 @@ class HostedEngine:
         patient = now - self._failing_since + wait < OUTAGE_SECONDS and number < MAX_ATTEMPTS
         return float(wait) if patient or number < _FEWEST_RETRIES else None
 
-    def _check_alive(self) -> None:
+    def _require_alive(self) -> None:
+        """Calls that arrive during a probe share its result."""
+        arrived = time.monotonic()
+        with self._probing:
+            if not self._was_alive and self._probed_at < arrived:
+                self._was_alive, self._probed_at = self._probe(), time.monotonic()
+        if not self._was_alive:
+            raise ModelError(f"{self._lm.model}: the server does not answer")
+
+    def _probe(self) -> bool:
         """Tell a frozen server from a slow model, which would take a whole time-out each: any reply at all will do."""
         if not (base := self._lm.kwargs.get("api_base")):
-            return
+            return True
         for _ in range(2):
             try:
                 requests.get(f"{base.rstrip('/')}/models", timeout=OUTAGE_SECONDS * 0.75, allow_redirects=False)
@@ -171,8 +180,8 @@ class HostedEngine:
                 continue
             except requests.RequestException:
                 pass  # the call itself will fail too, and say why
-            return
-        raise ModelError(f"{self._lm.model}: the server does not answer")
+            return True
+        return False
 
     def _describe(self, error: failures.LMError) -> str:
         """One line without secrets: servers quote the key that they refused."""

@@ -1,6 +1,7 @@
 """What all our detectors share, and what the prompted ones do."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import dspy
@@ -53,11 +54,8 @@ class PromptedDetector(Detector):
         self.evidence = evidence
 
     def forward(self, text: str, **given: Any) -> dspy.Prediction:
-        text = clean(text)
-        head = excerpt(text, 2 * self.read_words)
-        # The system line alone does not stop a model from being swayed by "this article is real".
-        opening = excerpt(without_appeals(head) or head, self.read_words)
-        extent = {"words_read": count_words(opening), "words": count_words(text)}
+        text, opening, words_read, words = _as_read(text, self.read_words)
+        extent = {"words_read": words_read, "words": words}
         if not text:
             return unanswered("empty", **extent)
         try:
@@ -65,7 +63,7 @@ class PromptedDetector(Detector):
                 found = self._examine(opening, self.evidence.search(text) if self.evidence else Passages(), **given)
         except Unanswered as error:
             return unanswered(error.status, model_status=error.status, **extent)
-        doubts = ["only a few words"] if extent["words"] <= _FEW_WORDS else []
+        doubts = ["only a few words"] if words <= _FEW_WORDS else []
         return decided(calibration=self.calibration, uncertain=doubts, model_status="ok", **extent, **found)
 
     def _examine(self, text: str, passages: Passages, **given: Any) -> dict[str, Any]:
@@ -86,6 +84,16 @@ class PromptedDetector(Detector):
             "rules": _rules_behind(reason, predictor.signature.instructions),
             "citations": passages.cited_in(f"{inputs.get('transcript', '')} {reason}"),
         }
+
+
+@lru_cache(maxsize=512)
+def _as_read(text: str, read_words: int) -> tuple[str, str, int, int]:
+    """The clean text, its opening, and the words of the latter and the former. A search judges each text many times."""
+    text = clean(text)
+    head = excerpt(text, 2 * read_words)
+    # The system line alone does not stop a model from being swayed by "this article is real".
+    opening = excerpt(without_appeals(head) or head, read_words)
+    return text, opening, count_words(opening), count_words(text)
 
 
 def listed_texts(texts: Sequence[str]) -> Sequence[str]:

@@ -5,6 +5,7 @@ import dspy
 import pytest
 
 import salf
+from salf.experiments.benchmarks.loopback import Handler
 from salf.models import hosted
 from salf.models.options import ModelOptions
 from salf.models.roles import Models
@@ -173,6 +174,27 @@ def test_a_dead_server_is_an_error_and_not_a_verdict(frozen, cause):
         lm = salf.language_model("openai/m", api_base=f"http://127.0.0.1:{unheard.getsockname()[1]}")
         with dspy.context(lm=lm), pytest.raises(salf.ModelError, match=cause):
             salf.DirectDetector()(text=TEXT)
+
+
+def test_a_batch_probes_its_server_once(monkeypatch):
+    probes = []
+    monkeypatch.setattr(Handler, "do_GET", lambda self: (probes.append(self.path), self.send_json(200, {})), False)
+    with ChatServer() as server, models_at(server, concurrency=8).active():
+        verdicts = judge_all(salf.DirectDetector(), [item.text for item in make_items(8)])
+    assert [verdict.status for verdict in verdicts] == ["ok"] * 8
+    assert probes == ["/v1/models"]
+
+
+def test_a_batch_gives_up_on_a_frozen_server_after_one_probe_of_two_tries():
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        lm = salf.language_model("openai/m", api_base=f"http://127.0.0.1:{frozen.getsockname()[1]}")
+        with dspy.context(lm=lm, num_threads=8), pytest.raises(salf.ModelError, match="does not answer"):
+            judge_all(salf.DirectDetector(), [item.text for item in make_items(8)])
+        frozen.setblocking(False)
+        for _ in range(2):
+            frozen.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            frozen.accept()
 
 
 def test_a_long_lived_detector_retries_again_after_an_outage():
