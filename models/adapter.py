@@ -125,7 +125,6 @@ def _question(signature: type[dspy.Signature], inputs: Any, task: str) -> str:
     return "\n\n".join([*blocks, defuse(task)])
 
 
-@lru_cache(maxsize=256)
 def _reply_form(signature: type[dspy.Signature]) -> str:
     lines = [f"{name}: {_describe(name, field)}" for name, field in signature.output_fields.items()]
     if choices := choices_of(signature):

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, Literal, get_args, get_origin
 
 import dspy
@@ -23,7 +22,6 @@ _HEDGE = re.compile(r"\b(?:not|no|never|neither|whether|if|unclear|unsure|cannot
 _NUMBER = re.compile(r"[\s*_\"'(]*(-?(?:\d+\.?\d*|\.\d+))\s*(%?)")
 
 
-@lru_cache(maxsize=256)
 def choices_of(signature: type[dspy.Signature]) -> tuple[str, ...]:
     """The words that a reply must open with, if the first output is a Literal of words."""
     annotation = next(iter(signature.output_fields.values())).annotation
