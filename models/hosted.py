@@ -95,7 +95,8 @@ class HostedEngine:
     def attempt(self, request: Request, number: int, rollout_id: Any = None) -> Response:
         """Raises Passing to be tried again, Unanswered for this request alone, and ModelError to end the run."""
         sent = self._for_the_wire(request)
-        self._require_alive()
+        if not self._was_alive:
+            self._require_alive()
         try:
             with dspy.context(disable_history=True):
                 response = self._lm(sent, cache=self._cache and None, rollout_id=rollout_id)
@@ -155,7 +156,7 @@ class HostedEngine:
             return None
         self._failing_since = self._failing_since or now
         if isinstance(error, failures.LMTimeoutError) and error.status is None:
-            self._check_alive()
+            self._require_alive()
         wait = min(error.retry_after or 0.1 * 2**number, 2)
         patient = now - self._failing_since + wait < OUTAGE_SECONDS and number < MAX_ATTEMPTS
         return float(wait) if patient or number < _FEWEST_RETRIES else None
@@ -164,7 +165,7 @@ class HostedEngine:
         """Calls that arrive during a probe share its result."""
         arrived = time.monotonic()
         with self._probing:
-            if not self._was_alive and self._probed_at < arrived:
+            if self._probed_at < arrived:
                 self._was_alive, self._probed_at = self._probe(), time.monotonic()
         if not self._was_alive:
             raise ModelError(f"{self._lm.model}: the server does not answer")
