@@ -32,12 +32,19 @@ def clean(text: str) -> str:
     Look-alikes are folded only where Latin letters outnumber the Cyrillic and Greek ones that have no Latin twin,
     so Russian and Greek text is left as it is.
     """
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text, concurrent=False)).replace("\r\n", "\n")
-    if not text.isascii() and _CYRILLIC_OR_GREEK.search(text, concurrent=False):
+    if _holds(text, _INVISIBLE):
+        text = _INVISIBLE.sub("", text)
+    text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n")
+    if not text.isascii() and _holds(text, _CYRILLIC_OR_GREEK):
         folded = text.translate(_LOOK_ALIKES)
         if len(_CYRILLIC_OR_GREEK.findall(folded)) < 0.15 * sum(map(str.isalpha, folded)):
             text = _MIXED_SCRIPT_WORD.sub(_fold_word, text)
     return text.strip()
+
+
+def _holds(text: str, character: regex.Pattern[str]) -> bool:
+    """Unicode properties are slow to look up, so each distinct character is tried once."""
+    return bool(character.search("".join(set(text)), concurrent=False))
 
 
 def _fold_word(match: regex.Match[str]) -> str:
