@@ -26,6 +26,7 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     config = load_config(CompareConfig, args.source, given_settings(args, CompareConfig))
     from salf.experiments.comparing.run import compare
+    from salf.programs.storage import DETECTORS_FOLDER
 
     record = compare(config, say)
     if args.json:
@@ -34,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
                 print_json({**entry.model_dump(mode="json"), "simulated": record.simulated})
     else:
         _print_summary(record)
-        print(f"The report is {config.out / 'report.html'}, and the detectors are in {config.out / 'detectors'}.")
+        print(f"The report is {config.out / 'report.html'}, and the detectors are in {config.out / DETECTORS_FOLDER}.")
     return 0
 
 

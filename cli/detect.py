@@ -11,6 +11,7 @@ from salf.cli.output import print_json, say
 from salf.data.items import Item
 from salf.errors import InputError
 from salf.text import clean
+from salf.wording import unusable_causes
 
 
 def add_parser(commands: Any) -> None:
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
             print_json(row)
         else:
             print(_readable(row, args.transcripts))
-    if unusable := ", ".join(f"{count:,} {status}" for status, count in statuses.items() if status != "ok"):
+    if unusable := unusable_causes(statuses.items()):
         say(f"Of {statuses.total():,} items, some had no usable answer: {unusable}.")
     if statuses["budget"]:
         say("The cap was reached. Give a higher --max-tokens or --max-cost to judge the rest.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from salf.cli.opening import add_use_flags, open_for_use, use_options
 from salf.cli.output import print_json, print_table, say
 from salf.errors import BudgetReached, InputError
+from salf.wording import unusable_causes
 
 if TYPE_CHECKING:
     from salf.experiments.evaluation import Evaluation
@@ -41,8 +42,8 @@ def run(args: argparse.Namespace) -> int:
             results.append(evaluate(detector, items, file, args.at_false_alarms, args.prevalence))
             if len({item.label for item in items}) == 1:
                 say(f"{file} holds only {items[0].label} items, so go by accuracy: macro-F1 cannot pass .5 there.")
-            if unusable := {status: count for status, count in results[-1].statuses.items() if status != "ok"}:
-                say(f"{file}: some answers were unusable: {', '.join(f'{n:,} {s}' for s, n in unusable.items())}.")
+            if unusable := unusable_causes(results[-1].statuses.items()):
+                say(f"{file}: some answers were unusable: {unusable}.")
             if args.json:
                 print_json(results[-1].model_dump())
     except BudgetReached as error:

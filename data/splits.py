@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
@@ -83,14 +83,13 @@ def balanced_sample(items: Sequence[Item], count: int | None, seed: int = 0) -> 
     return classes_in_turn(random.Random(seed).sample(list(items), len(items)))[:count]
 
 
-def with_both_classes(rewrites: Sequence[Item], originals: Sequence[Item]) -> tuple[list[Item], list[str]]:
-    """Test rewrites to score, and a notice if originals had to join them: macro-F1 of one class cannot pass .5."""
+def with_both_classes(rewrites: Sequence[Item], originals: Sequence[Item], notice: Callable[[str], None]) -> list[Item]:
+    """Test rewrites to score, with the originals of a class that has none: macro-F1 of one class cannot pass .5."""
     present = {item.label for item in rewrites}
     if len(present) != 1:
-        return list(rewrites), []
-    others = [item for item in originals if item.label not in present]
-    notice = f"Only {rewrites[0].label} test items have rewrites, so they are scored with the other class's originals."
-    return [*rewrites, *others], [notice]
+        return list(rewrites)
+    notice(f"Only {rewrites[0].label} test items have rewrites, so they are scored with the other class's originals.")
+    return [*rewrites, *(item for item in originals if item.label not in present)]
 
 
 def classes_in_turn(items: Sequence[Item]) -> list[Item]:

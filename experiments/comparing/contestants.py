@@ -45,9 +45,9 @@ class Progress:
 
     def points(self, most: int, budget: int) -> tuple[list[tuple[int, dspy.Module]], int]:
         """The programs to score, and how many are left out. Of too many, the last in each equal part of the budget."""
-        start, *later = [self.kept[0], *dict(self.kept[1:]).items()]
+        later = list(dict(self.kept[1:]).items())  # of programs kept at one token count, the last
         scored = later if len(later) <= most else [*{-(-one[0] * most // budget): one for one in later}.values()]
-        return [start, *scored], len(later) - len(scored)
+        return [self.kept[0], *scored], len(later) - len(scored)
 
 
 def run_optimizer(

@@ -8,7 +8,7 @@ from salf.experiments.comparing.record import CompareRecord, Standing
 from salf.experiments.comparing.scoring import CLEAN
 from salf.experiments.compiling.findings import few_test_items
 from salf.metrics.intervals import Interval
-from salf.wording import counted
+from salf.wording import counted, unusable_causes
 
 FEW_VALIDATIONS = 10
 FEW_UPDATES = 1
@@ -38,8 +38,8 @@ def saving(record: CompareRecord) -> str | None:
         return None
     rival = f"{found.rival} first reached its final score of {found.score:.3f} at {found.rival_tokens:,} tokens"
     standings = {one.optimizer: one for one in record.standings}
-    doubt = f" That says little, as {found.rival} was not shown to beat the start."
-    doubt = "" if standings[found.rival].gain.excludes_zero else doubt
+    is_proven = standings[found.rival].gain.excludes_zero
+    doubt = "" if is_proven else f" That says little, as {found.rival} was not shown to beat the start."
     if found.tokens is None:
         return f"On the mean curves, {rival}; salf never reached it.{doubt}"
     ours = f"salf at {found.tokens:,}, or {found.tokens / found.rival_tokens:.0%} of that"
@@ -80,8 +80,7 @@ def _thinned_curves(record: CompareRecord) -> Iterator[str]:
 def _unusable_verdicts(record: CompareRecord) -> Iterator[str]:
     for name in (one.optimizer for one in record.standings):
         own = [Counter(entry.unusable) for entry in record.entries if entry.optimizer == name]
-        if unusable := sum(own, Counter[str]()):
-            causes = ", ".join(f"{count:,} {cause}" for cause, count in sorted(unusable.items()))
+        if causes := unusable_causes(sorted(sum(own, Counter[str]()).items())):
             total = len(own) * sum(record.test_counts.values())
             yield f"Of {name}'s {total:,} test verdicts, some were unusable and scored as wrong: {causes}."
 

@@ -40,9 +40,7 @@ class Scorer:
         self.views = {CLEAN: clean}
         unmet = [item for item in ground.test.rewrites if item.source in self._sources]
         if unmet := unmet or self.rewrites_by(Rewriter(UNMET_STYLE, config.read_words)):
-            self.views[UNMET], notices = with_both_classes(unmet, clean)
-            for notice in notices:
-                game.notice(notice)
+            self.views[UNMET] = with_both_classes(unmet, clean, game.notice)
         else:
             game.notice(
                 "Too few rewrites of the test items passed the fidelity gate, so the score is on clean items alone. "

@@ -52,10 +52,7 @@ class TestBench:
         self._score_view(outcome, "rewritten", rewritten, balanced_sample(rewritten, most_items, seed))
 
     def _scorable(self, rewrites: list[Item]) -> list[Item]:
-        items, notices = with_both_classes(rewrites, self._test.originals)
-        for notice in notices:
-            self._game.notice(notice)
-        return items
+        return with_both_classes(rewrites, self._test.originals, self._game.notice)
 
     def _rewrite(self, outcome: Outcome, items: list[Item]) -> list[Item]:
         """Half by the optimized rewriter, half by one that the detector never met."""
