@@ -8,7 +8,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -48,8 +49,9 @@ def sync(plan: Plan, place: TrackingFolder, uri: str) -> None:
         versions = {prompt.name: sync_prompt(client, prompt, experiment) for prompt in plan.registry}
         for child in plan.children:
             child_tags = tags | {_CHILD: child.name, MLFLOW_PARENT_RUN_ID: parent_id}
-            run = runs.get(child.name) or client.create_run(experiment, tags=child_tags, run_name=child.name)
-            _sync_child(client, run, child, versions)
+            _sync_child(
+                client, runs.get(child.name), child, versions, partial(client.create_run, experiment, tags=child_tags)
+            )
         if not plan.finished:
             return
         _link(client, parent_id, [(p.name, p.winner) for p in plan.registry if p.winner is not None], versions)
@@ -74,13 +76,29 @@ def _experiment(client: Any, plan: Plan, place: TrackingFolder, uri: str) -> str
     return str(found.experiment_id if found else client.create_experiment(name, location or None))
 
 
-def _sync_child(client: Any, run: Any, child: ChildRun, versions: Mapping[str, Versions]) -> None:
+def _sync_child(
+    client: Any, run: Any, child: ChildRun, versions: Mapping[str, Versions], create_run: Callable[..., Any]
+) -> None:
     digest = sha256(child.model_dump_json().encode()).hexdigest()
-    if run.data.tags.get(_DIGEST) != digest:
-        _fill(client, run, child, {})
-        _link(client, run.info.run_id, child.prompts, versions)
-        client.set_terminated(run.info.run_id)
-        client.set_tag(run.info.run_id, _DIGEST, digest)
+    if run and run.data.tags.get(_DIGEST) == digest:
+        return
+    if run and _has_outdated_points(client, run, child.metrics):
+        client.delete_run(run.info.run_id)  # MLflow cannot take back a point
+        run = None
+    run = run or create_run(run_name=child.name)
+    _fill(client, run, child, {})
+    _link(client, run.info.run_id, child.prompts, versions)
+    client.set_terminated(run.info.run_id)
+    client.set_tag(run.info.run_id, _DIGEST, digest)
+
+
+def _has_outdated_points(client: Any, run: Any, metrics: Metrics) -> bool:
+    curves = {_key(name): dict(values) for name, values in metrics.items() if isinstance(values, Sequence)}
+    return any(
+        curves[key].get(point.step) != point.value
+        for key in curves.keys() & run.data.metrics.keys()
+        for point in client.get_metric_history(run.info.run_id, key)
+    )
 
 
 def _fill(client: Any, run: Any, wanted: ChildRun, tags: Mapping[str, str]) -> None:

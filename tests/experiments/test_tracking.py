@@ -16,6 +16,7 @@ import pytest
 import salf
 from salf.experiments.tracking.catching_up import catch_up
 from salf.experiments.tracking.compile import CompileTracker, plan_compile
+from salf.experiments.tracking.plan import Plan
 from salf.experiments.tracking.simple import ChildRun, log_run
 from salf.experiments.tracking.store import TrackingFolder
 from salf.experiments.tracking.syncing import sync
@@ -47,6 +48,22 @@ def folder(tmp_path, empty_database):
     (folder / "report.html").write_text("the page")
     shutil.copytree(empty_database, folder / "tracking")
     return folder
+
+
+@pytest.mark.parametrize(
+    ("later", "same_run"),
+    [([(0, 0.5), (900, 0.7), (2000, 0.8)], True), ([(0, 0.5), (1500, 0.6)], False), ([(0, 0.5), (900, 0.6)], False)],
+)
+def test_a_childs_curve_is_the_latest_one_alone(folder, later, same_run):
+    place, ids = TrackingFolder(folder), set()
+    place.path.mkdir(exist_ok=True)
+    for curve in ([(0, 0.5), (900, 0.7)], later, later):
+        children = [ChildRun(name="gepa", metrics={"curve": curve})]
+        sync(Plan(name="it", run_id="r1", kind="compare", finished=True, children=children), place, place.embedded_uri)
+        client = mlflow.MlflowClient(place.embedded_uri)
+        ids.add(run_id := runs_by_name(client)["gepa"].info.run_id)
+        assert sorted((point.step, point.value) for point in client.get_metric_history(run_id, "curve")) == curve
+    assert len(ids) == (1 if same_run else 2)
 
 
 def sync_here(record, folder, finished=True):
