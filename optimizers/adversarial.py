@@ -24,6 +24,7 @@ from salf.programs.detector import Detector
 from salf.programs.fidelity.gate import DEFAULT_LENGTH_TOLERANCE, PAPER_LENGTH_TOLERANCE, FidelityGate
 from salf.programs.rewriter import Rewriter
 from salf.text import DEFAULT_READ_WORDS, clean, defuse
+from salf.wording import unusable_causes
 
 VAL_SHARE = 0.25
 
@@ -134,9 +135,8 @@ class AdversarialTeleprompter(Teleprompter):
             contest.finish(with_model=stopped != "budget")
         except BudgetReached:
             stopped = "budget"
-        if unusable := {status: n for status, n in game.examiner.statuses().items() if status != "ok"}:
-            counted = ", ".join(f"{count} {status}" for status, count in sorted(unusable.items()))
-            game.notice(f"Some verdicts during optimization were unusable, and scored as wrong: {counted}.")
+        if causes := unusable_causes(sorted(game.examiner.statuses().items())):
+            game.notice(f"Some verdicts during optimization were unusable, and scored as wrong: {causes}.")
         items = [*contest.train.items, *contest.val.items]
         return Outcome(contest.detector, contest.start, contest.rewriter, rounds, stopped, items, game)
 

@@ -2,6 +2,7 @@
 
 from salf.experiments.compiling.record import CompileRecord, TestScore
 from salf.metrics.intervals import Interval
+from salf.wording import unusable_causes
 
 PROGRAM_NAMES = {"start": "start", "result": "result", "screen": "screen alone", "debate": "debate alone"}
 
@@ -85,7 +86,7 @@ def _score_cautions(score: TestScore, has_screen: bool) -> list[str]:
     name = f"The {PROGRAM_NAMES[score.program]}"
     answered = score.statuses.get("ok", 0)
     if answered < score.n:
-        causes = ", ".join(f"{count} {status}" for status, count in score.statuses.items() if status != "ok" and count)
+        causes = unusable_causes(score.statuses.items())
         outcome = "The screen's verdict stood" if has_screen else "They score as wrong"
         found.append(f"{name} got no usable answer on some {score.items} test items ({causes}). {outcome}.")
     if has_screen:
