@@ -3,10 +3,12 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from salf.cli.dry_run import add_dry_run, print_estimate
 from salf.cli.flags import add_json, add_settings, given_settings
 from salf.cli.output import SIMULATED, print_json, print_table, say
 from salf.experiments.comparing.config import CompareConfig
 from salf.experiments.config import load_config
+from salf.wording import counted
 
 if TYPE_CHECKING:
     from salf.experiments.comparing.record import CompareRecord
@@ -18,13 +20,20 @@ def add_parser(commands: Any) -> None:
         description="Run optimizers on the same program, items, models and token budget, and score them on test items.",
     )
     parser.add_argument("source", metavar="DATA|RUN.toml", help="labelled items, `sample`, or a declared run")
+    add_dry_run(parser)
     add_json(parser)
     add_settings(parser, CompareConfig, skip={"data"})
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(CompareConfig, args.source, given_settings(args, CompareConfig))
+    config = load_config(CompareConfig, args.source, given_settings(args, CompareConfig), needs_out=not args.dry_run)
+    if args.dry_run:
+        from salf.experiments.comparing.estimate import estimate_comparison
+
+        subject = f"A comparison of {counted(config.seeds, 'seed')}, scoring included,"
+        print_estimate(subject, estimate_comparison(config), args.json)
+        return 0
     from salf.experiments.comparing.run import compare
     from salf.programs.storage import DETECTORS_FOLDER
 

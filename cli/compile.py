@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from salf.cli.dry_run import add_dry_run, print_estimate
 from salf.cli.flags import add_json, add_settings, given_settings
 from salf.cli.output import SIMULATED, print_json, print_table, say
 from salf.experiments.compiling.config import CompileConfig
@@ -28,7 +29,7 @@ def add_parser(commands: Any) -> None:
         "the search is smaller than the defaults shown here.",
     )
     parser.add_argument("source", metavar="DATA|RUN.toml", help="labelled items, `sample`, or a declared run")
-    parser.add_argument("--dry-run", action="store_true", help="estimate calls, tokens, cost and time; call no model")
+    add_dry_run(parser)
     add_json(parser)
     add_settings(parser, CompileConfig)
     parser.set_defaults(run=run)
@@ -37,7 +38,9 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     config = load_config(CompileConfig, args.source, given_settings(args, CompileConfig), needs_out=not args.dry_run)
     if args.dry_run:
-        _print_estimate(config, args.json)
+        from salf.experiments.compiling.estimate import estimate_compile
+
+        print_estimate(f"A run of {counted(config.rounds, 'whole round')}", estimate_compile(config), args.json)
         return 0
     from salf.experiments.compiling.run import compile_detector
 
@@ -106,18 +109,3 @@ def _print_summary(record: CompileRecord, config: CompileConfig) -> None:
         )
     print(f"Compiled in {record.seconds:.0f} s. The report is {config.out / 'report.html'}.")
     print(f'Next: salf detect {config.out} --text "..."')
-
-
-def _print_estimate(config: CompileConfig, as_json: bool) -> None:
-    from salf.experiments.compiling.estimate import estimate_compile
-
-    estimate = estimate_compile(config)
-    if as_json:
-        print_json(estimate.model_dump())
-        return
-    cost = "an unknown price" if estimate.cost is None else f"${estimate.cost:.2f}"
-    print(f"A run of {counted(config.rounds, 'whole round')} would make about {estimate.calls:,} calls,")
-    minutes = counted(max(1, round(estimate.seconds / 60)), "minute")
-    print(f"for {estimate.tokens_requested:,} tokens and {cost}, in roughly {minutes}.")
-    if estimate.caps:
-        print(estimate.caps)

@@ -136,7 +136,7 @@ class Line:
                         self.meter.write_off(most.cost)
                         ticket = None
                 else:
-                    used = self._charge(response.usage.input_tokens, response.usage.output_tokens)
+                    used = self.charge(response.usage.input_tokens, response.usage.output_tokens)
                     self._count(used, paid=True)
                     if used.tokens > most.tokens:
                         self.overrun = max(self.overrun, used.tokens - request.config.max_tokens)
@@ -169,9 +169,9 @@ class Line:
     def _most(self, request: Request) -> Charge:
         reading = self.engine.count_tokens(request)
         thinking = self.engine.thinking_tokens if isinstance(self.engine, HostedEngine) else 0
-        return self._charge(reading, request.config.max_tokens + thinking + self.overrun)
+        return self.charge(reading, request.config.max_tokens + thinking + self.overrun)
 
-    def _charge(self, reading: int, writing: int) -> Charge:
+    def charge(self, reading: int, writing: int) -> Charge:
         return Charge(reading + writing, (reading * self.price[0] + writing * self.price[1]) / 1e6)
 
     def _count(self, used: Charge, *, paid: bool, replayed: bool = False) -> None:

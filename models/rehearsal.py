@@ -2,12 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from dspy.lm15 import Message, Request, Response, Usage
+from pydantic import BaseModel
 
 from salf.models.hosted import HostedEngine
 from salf.models.metered import InProcessEngine
+from salf.models.options import ModelOptions, Role
 from salf.models.roles import Models
 from salf.models.sim.engine import TOKENS_PER_WORD, SimEngine
 from salf.models.sim.prompt import SimPrompt, chance
@@ -52,26 +56,60 @@ class StandIn:
         return replace(response, message=Message.assistant(text), usage=usage)
 
 
-class Rehearsal:
-    def __init__(self, models: Models) -> None:
-        self.models = models
-        self._stand_ins = {role: StandIn(line.engine) for role, line in models.lines().items()}
-        for role, line in models.lines().items():
-            line.engine = self._stand_ins[role]
+class Estimate(BaseModel):
+    calls: int
+    tokens_requested: int
+    tokens_by_role: dict[str, int]
+    cost: float | None
+    """US dollars; None if a model has no known price."""
+    seconds: float
+    """For the model calls alone."""
+    caps: str | None
 
-    def seconds(self) -> float:
+
+class Rehearsal:
+    """Whatever runs on `models` is counted, with no cap."""
+
+    def __init__(self, options: ModelOptions) -> None:
+        self.models = Models(options.model_copy(update={"max_tokens": None, "max_cost": None}), default_cap=False)
+        self._used: dict[Role, Counter[str]] = {}
+        for role, line in self.models.lines().items():
+            line.engine = stand_in = StandIn(line.engine)
+            self._used[role] = stand_in.used
+
+    @contextmanager
+    def repeated(self, times: int) -> Iterator[None]:
+        """Count the block's calls as if it ran so many times."""
+        before = {role: used.copy() for role, used in self._used.items()}
+        yield
+        for role, used in self._used.items():
+            used.update({kind: count * (times - 1) for kind, count in (used - before[role]).items()})
+
+    def estimate(self, caps: str | None) -> Estimate:
+        tokens: dict[str, int] = {
+            role: used["read"] + used["written"] for role, used in sorted(self._used.items()) if used
+        }
+        return Estimate(
+            calls=sum(used["calls"] for used in self._used.values()),
+            tokens_requested=sum(tokens.values()),
+            tokens_by_role=tokens,
+            cost=None if self.models.cost is None else sum(map(self._cost, self._used)),
+            seconds=sum(map(self._seconds, self._used)),
+            caps=caps,
+        )
+
+    def _cost(self, role: Role) -> float:
+        return self.models.lines()[role].charge(self._used[role]["read"], self._used[role]["written"]).cost
+
+    def _seconds(self, role: Role) -> float:
         """A rough figure: speeds differ several times over between servers and between machines."""
-        total = 0.0
-        for role, stand_in in self._stand_ins.items():
-            endpoint, used = self.models.endpoints[role], stand_in.used
-            if endpoint.is_hosted:
-                waiting = used["calls"] * _HOSTED_SECONDS_PER_CALL + used["written"] / _HOSTED_TOKENS_WRITTEN_PER_SECOND
-                total += waiting / max(1, _HOSTED_SLOTS_BUSY * self.models.options.concurrency)
-            elif endpoint.model == "sim":
-                total += used["calls"] / 500
-            else:
-                total += _billions(endpoint.model) * sum(used[k] * each for k, each in _LOCAL_SECONDS_PER_TOKEN.items())
-        return total
+        endpoint, used = self.models.endpoints[role], self._used[role]
+        if endpoint.is_hosted:
+            waiting = used["calls"] * _HOSTED_SECONDS_PER_CALL + used["written"] / _HOSTED_TOKENS_WRITTEN_PER_SECOND
+            return waiting / max(1, _HOSTED_SLOTS_BUSY * self.models.options.concurrency)
+        if endpoint.model == "sim":
+            return used["calls"] / 500
+        return _billions(endpoint.model) * sum(used[kind] * each for kind, each in _LOCAL_SECONDS_PER_TOKEN.items())
 
 
 def _billions(name: str) -> float:

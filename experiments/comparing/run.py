@@ -77,13 +77,10 @@ class Comparison:
         for notice in self._ground.notices:
             self._game.notice(notice)
         with suppress(BudgetReached):
-            if config.setting == "detector" and not config.rewrites:
-                add_fixed_rewrites(self._ground, config, self._game)
-            self._require_answers()
-            scorer = Scorer(self._ground, config, self._game)
+            scorer = self.prepare()
             record.test_counts = {view: len(items) for view, items in scorer.views.items()}
             for seed in range(config.seed, config.seed + config.seeds):
-                record.entries += self._play_seed(scorer, contestants, seed)
+                record.entries += self.play_seed(scorer, contestants, seed)
             record.finished = True
         if not record.finished:
             self._game.notice("The cap on the whole run was reached. Repeat with a higher --max-cost to go on.")
@@ -95,6 +92,13 @@ class Comparison:
         record.tokens_paid, record.cost = self._models.meter.paid.total(), self._models.cost
         return record
 
+    def prepare(self) -> Scorer:
+        """The work that all seeds share."""
+        if self._config.setting == "detector" and not self._config.rewrites:
+            add_fixed_rewrites(self._ground, self._config, self._game)
+        self._require_answers()
+        return Scorer(self._ground, self._config, self._game)
+
     def _require_answers(self) -> None:
         """Without one usable verdict, every budget would be spent on a tie at zero."""
         held_out = self._ground.held_out(self._config.val_items, self._config.seed)
@@ -105,7 +109,7 @@ class Comparison:
                 f"({', '.join(sorted(causes))}): give another --model, with a new --out"
             )
 
-    def _play_seed(self, scorer: Scorer, contestants: Contestants, seed: int) -> list[Entry]:
+    def play_seed(self, scorer: Scorer, contestants: Contestants, seed: int) -> list[Entry]:
         config, ground = self._config, self._ground
         self._tallies[START, seed] = scorer.marks(ground.start, seed).tallies
         held_out = [item.text for item in ground.held_out(config.val_items, seed)]

@@ -1,23 +1,10 @@
 """What a compile would use, from a rehearsal of its full length in which no model is called."""
 
-from pydantic import BaseModel
-
 from salf.experiments.compiling.config import CompileConfig
 from salf.experiments.compiling.material import read_sides, starting_detector
 from salf.experiments.compiling.run import new_record, optimize_and_test
-from salf.models.rehearsal import Rehearsal
+from salf.models.rehearsal import Estimate, Rehearsal
 from salf.models.roles import Models
-
-
-class Estimate(BaseModel):
-    calls: int
-    tokens_requested: int
-    tokens_by_role: dict[str, int]
-    cost: float | None
-    """US dollars; None if a model has no known price."""
-    seconds: float
-    """For the model calls alone."""
-    caps: str | None
 
 
 def estimate_compile(config: CompileConfig) -> Estimate:
@@ -26,15 +13,7 @@ def estimate_compile(config: CompileConfig) -> Estimate:
     unset = {"max_tokens": None, "max_cost": None, "entailment_model": "none"}
     full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", **unset})
     sides, student = read_sides(full), starting_detector(full)
-    rehearsal = Rehearsal(Models(full, default_cap=False))
+    rehearsal = Rehearsal(full)
     with rehearsal.models.active():
         optimize_and_test(full, sides, student, new_record(full, sides, "", True), lambda event: None, lambda _: None)
-    meter = rehearsal.models.meter
-    return Estimate(
-        calls=meter.calls.total(),
-        tokens_requested=meter.tokens,
-        tokens_by_role=meter.by_role(),
-        cost=rehearsal.models.cost,
-        seconds=rehearsal.seconds(),
-        caps=caps,
-    )
+    return rehearsal.estimate(caps)

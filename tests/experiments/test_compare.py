@@ -11,6 +11,7 @@ from salf.experiments.comparing.material import Ground
 from salf.experiments.comparing.record import CompareRecord, Saving
 from salf.experiments.comparing.standings import mean_curve, score_interval, tokens_to_reach
 from salf.experiments.tracking.simple import tracking_uri
+from salf.models.journal import Journal
 from salf.optimizers.contest import Material
 from support.commands import hosted, run
 from support.news import make_items, write_items
@@ -71,6 +72,26 @@ def test_the_stored_settings_repeat_the_run_and_a_higher_budget_goes_on(data, tm
     compare(data, afresh, "--optimizers", "salf", "--seeds", 1, budget=12000)
     saved = CompareRecord.read(afresh).tokens_paid - CompareRecord.read(tmp_path).tokens_paid
     assert saved > short["tokens_requested"]
+
+
+def test_a_dry_run_calls_no_model_and_writes_nothing(data, tmp_path):
+    words = ("--optimizers", "salf", "--seeds", 1, "--max-cost", 0.0001, "--dry-run")
+    with ChatServer() as server:
+        (estimate,) = compare(data, tmp_path / "run", *words, *hosted(server), "--json", budget=6000).rows
+    assert not server.requests and not (tmp_path / "run").exists()
+    assert 0.15 < estimate["cost"] / estimate["tokens_requested"] * 1e6 < 0.6  # the model's prices to read and write
+    assert estimate["caps"] == "Spending is capped at $0.0001 (--max-cost)."
+
+
+@pytest.mark.parametrize(("seeds", "tolerance"), [(2, 0), (5, 0.25)])
+def test_a_dry_run_counts_every_seed_and_the_scoring(data, tmp_path, seeds, tolerance):
+    words = ("--optimizers", "salf", "--seeds", seeds, "--json")
+    (estimate,) = compare(data, tmp_path, *words, "--dry-run", budget=6000).rows
+    compare(data, tmp_path, *words, budget=6000)
+    journal = Journal(tmp_path)
+    requested = journal.most_requested()
+    journal.close()
+    assert estimate["tokens_requested"] == pytest.approx(requested, rel=tolerance)
 
 
 def test_the_start_alone_is_not_set_against_itself(data, tmp_path):
