@@ -57,11 +57,10 @@ class ArticleFirstAdapter(dspy.Adapter):
             lm_kwargs |= {"stop": ["\n"], "max_tokens": _LINE_TOKENS}
         request = build_request(lm, self.format(signature, demos, inputs, opening), lm_kwargs)
         hints: dict[str, Any] = {"reply": {name: _schema(f.annotation) for name, f in signature.output_fields.items()}}
-        config = request.config
         if choices:
             hints["choices"] = list(choices)
-            config = replace(config, logprobs=5)
-        request = replace(request, config=replace(config, extensions={**(config.extensions or {}), **hints}))
+        extensions, logprobs = {**(request.config.extensions or {}), **hints}, 5 if choices else request.config.logprobs
+        request = replace(request, config=replace(request.config, extensions=extensions, logprobs=logprobs))
         rollout = lm_kwargs.get("rollout_id", lm.kwargs.get("rollout_id"))
         samples = lm_kwargs.get("n") or 1
         rollouts = [rollout] if samples == 1 else [f"{rollout}/{index}" for index in range(samples)]

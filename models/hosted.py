@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from dspy.utils import exceptions as failures
 
 from salf.errors import InputError, ModelError, Unanswered
 from salf.models.options import Endpoint, ModelOptions
-from salf.models.providers import catalogue_entry, provider_of, remember_price_lookups
+from salf.models.providers import allow_unpriced_calls, catalogue_entry, provider_of
 
 OWN_EXTENSIONS = ("choices", "reply")
 OUTAGE_SECONDS = 8
@@ -43,8 +44,16 @@ class Passing(Exception):
 class HostedEngine:
     """Makes one attempt per `attempt` call, and decides what a failure means."""
 
-    def __init__(self, lm: dspy.BaseLM, thinking_tokens: int | None = None, *, cache: bool = False) -> None:
-        self._lm, self._cache = lm, cache
+    def __init__(
+        self,
+        lm: dspy.BaseLM,
+        thinking_tokens: int | None = None,
+        *,
+        cache: bool = False,
+        direct: dspy.BaseLM | None = None,
+    ) -> None:
+        """`direct` is `lm` bound to DSPy's own client, which serves until it meets a request that it cannot send."""
+        self._lm, self._cache, self._direct = lm, cache, direct
         self.thinking_tokens = _THINKING_TOKENS * lm.supports_reasoning if thinking_tokens is None else thinking_tokens
         self._rejected: set[str] = set()
         self._accepted: set[str] = set()
@@ -71,9 +80,11 @@ class HostedEngine:
                 f"unknown model {name!r}: use provider/name (such as openai/gpt-4o-mini), local/<hub id or folder>, "
                 "sim or none, or give --api-base"
             )
-        remember_price_lookups()
-        lm = dspy.LM(name, model_type="chat", cache=False, num_retries=0, **settings)
-        return cls(lm, options.thinking_tokens)
+        allow_unpriced_calls()
+        new_lm = partial(dspy.LM, name, model_type="chat", cache=False, num_retries=0, **settings)
+        # Left to choose a client, DSPy builds every request twice.
+        direct = new_lm(engine="lm15") if name.startswith("openai/") else None
+        return cls(new_lm(), options.thinking_tokens, direct=direct)
 
     @property
     def continues_replies(self) -> bool:
@@ -98,8 +109,8 @@ class HostedEngine:
         if not self._was_alive:
             self._require_alive()
         try:
-            with dspy.context(disable_history=True):
-                response = self._lm(sent, cache=self._cache and None, rollout_id=rollout_id)
+            with dspy.context(disable_history=True, salf_unpriced=True):
+                response = self._send(sent, rollout_id)
         except failures.LMError as error:
             if isinstance(error, failures.ContextWindowExceededError) or (
                 error.status in (400, 413) and _TOO_LONG.search(str(error))
@@ -113,6 +124,14 @@ class HostedEngine:
         self._failing_since = self._limited_since = None
         self._accepted.update(_settings_in(sent))
         return response
+
+    def _send(self, request: Request, rollout_id: Any) -> Response:
+        if direct := self._direct:
+            try:
+                return direct(request)
+            except failures.LMUnsupportedFeatureError:
+                self._direct = None
+        return self._lm(request, cache=self._cache and None, rollout_id=rollout_id)
 
     def _for_the_wire(self, request: Request) -> Request:
         config = request.config

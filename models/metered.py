@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -16,7 +16,9 @@ from weakref import WeakValueDictionary
 
 import dspy
 from dspy._vendor.lm15.serde import request_to_dict
+from dspy.clients.errors import error_boundary
 from dspy.lm15 import ContextLengthError, Request, Response, Usage
+from dspy.utils.callback import _get_active_callbacks
 
 from salf.errors import SalfError, Unanswered
 from salf.models.hosted import HostedEngine, Passing
@@ -126,15 +128,19 @@ class Line:
 
     def _pay(self, request: Request, key: str, rollout_id: Any) -> Response:
         for attempt in count():
-            with self.slots, self.meter.reserve(most := self._most(request)):
-                ticket = self.journal.begin(most.cost) if self.journal else None
+            with (
+                self.slots,
+                self.meter.reserve(most := self._most(request)),
+                self.journal.calling(most.cost) if self.journal else nullcontext(),
+            ):
                 try:
                     response = self._with_usage(request, self._attempt(request, attempt, rollout_id))
                 except Passing as failure:
                     wait = failure.wait
                     if failure.maybe_billed:
                         self.meter.write_off(most.cost)
-                        ticket = None
+                        if self.journal:
+                            self.journal.write_off(most.cost)
                 else:
                     used = self.charge(response.usage.input_tokens, response.usage.output_tokens)
                     self._count(used, paid=True)
@@ -144,9 +150,6 @@ class Line:
                     if self.journal:
                         self.journal.store(key, response, used)
                     return response
-                finally:
-                    if self.journal:
-                        self.journal.settle(ticket)
             time.sleep(wait)
         raise AssertionError("unreachable")
 
@@ -209,6 +212,10 @@ class MeteredLM(dspy.LM):
         # DSPy shows an engine no rollout id, and wraps whatever Exception it raises.
         token = _rollout.set(self.kwargs.get("rollout_id") if rollout_id is None else rollout_id)
         try:
+            if isinstance(prompt, Request) and not options and _is_text(prompt) and not self._is_observed():
+                # DSPy's own checks and accounts would take a tenth of the call's processor time, for nobody.
+                with error_boundary(self.model, unexpected=True):
+                    return self.engine.complete(prompt)
             return super().__call__(prompt, **{**options, "cache": False})
         except Halt as halt:
             if dspy.settings.get("salf_halts"):
@@ -216,6 +223,10 @@ class MeteredLM(dspy.LM):
             raise halt.cause from None
         finally:
             _rollout.reset(token)
+
+    def _is_observed(self) -> bool:
+        watchers = (dspy.settings.usage_tracker, dspy.settings.send_stream, _get_active_callbacks(self))
+        return not dspy.settings.disable_history or any(watchers)
 
 
 def as_metered(lm: dspy.BaseLM) -> MeteredLM:
@@ -226,6 +237,10 @@ def as_metered(lm: dspy.BaseLM) -> MeteredLM:
 @lru_cache(maxsize=32)
 def _wrap(lm: dspy.BaseLM) -> MeteredLM:
     return MeteredLM(lm.model, Line(HostedEngine(lm, cache=True)))
+
+
+def _is_text(request: Request) -> bool:
+    return all(part.type == "text" for message in request.messages for part in message.parts)
 
 
 def _digest(value: Any) -> str:

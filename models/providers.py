@@ -1,6 +1,6 @@
 """What the price table and the routers of DSPy and LiteLLM know of a model's name. They load only when asked."""
 
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 _USUAL = ("openai", "deepseek", "anthropic", "gemini", "ollama_chat")
@@ -37,8 +37,14 @@ def catalogue_entry(name: str) -> dict[str, Any]:
 
 
 @cache
-def remember_price_lookups() -> None:
-    """After each call DSPy prices it, and for an unlisted model scans its whole table twice: half of a call's CPU."""
+def allow_unpriced_calls() -> None:
+    """Skip DSPy's pricing under `salf_unpriced`. It takes up to half of a call's CPU, and our meter has its own."""
+    import dspy
     from dspy.clients import costs
 
-    costs.model_info = lru_cache(maxsize=256)(costs.model_info)
+    estimate = costs.estimate_cost
+
+    def unless_unpriced(*args: Any, **options: Any) -> Any:
+        return (None, {}) if dspy.settings.get("salf_unpriced") else estimate(*args, **options)
+
+    costs.estimate_cost = unless_unpriced

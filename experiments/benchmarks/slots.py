@@ -43,7 +43,7 @@ class Batch(tqdm):
 
 
 def batches_of(command: str, data: Path, out: str, url: str) -> list[list[float]]:
-    shared = {"model": "openai/stand-in", "api_base": url, "concurrency": SLOTS}
+    shared = {"model": "openai/gpt-4o-mini", "api_base": url, "concurrency": SLOTS}
     with patch("salf.models.parallel.tqdm", Batch):
         if command == "compile":
             settings = {"data": data / "gossipcop/train.jsonl.gz", "out": out, "detector": "debate", "rounds": 1}

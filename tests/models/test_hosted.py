@@ -3,6 +3,7 @@ import socket
 
 import dspy
 import pytest
+from dspy.utils.callback import BaseCallback
 
 import salf
 from salf.experiments.benchmarks.loopback import Handler
@@ -227,6 +228,36 @@ def test_calls_in_flight_are_bounded():
     with ChatServer(delay=0.05) as server, models_at(server, concurrency=5).active():
         judge_all(salf.DebateDetector("turns"), [item.text for item in make_items(6)])
     assert server.most_in_flight == 5
+
+
+def test_dspys_observers_see_the_calls_of_a_run():
+    class Listener(BaseCallback):
+        def on_lm_start(self, call_id, instance, inputs):
+            seen.append(instance)
+
+    seen = []
+    with ChatServer() as server, models_at(server).active() as models:
+        unobserved = salf.DirectDetector()(text=TEXT)
+        with dspy.context(callbacks=[Listener()]):
+            assert salf.DirectDetector()(text=TEXT).p_fake == unobserved.p_fake
+        with dspy.context(disable_history=False):
+            salf.DirectDetector()(text=TEXT)
+    assert models.lm("detector") in seen
+    assert len(models.lm("detector").history) == 1
+
+
+def test_dspy_still_prices_a_users_own_calls():
+    with ChatServer() as server:
+        models_at(server)
+        own = dspy.LM("openai/gpt-4o-mini", api_base=server.url, api_key="unset", model_type="chat", cache=False)
+        own("Hello", max_tokens=20)
+    assert own.history[0]["cost"] > 0
+
+
+def test_an_option_that_only_litellm_can_send_reaches_the_server():
+    with ChatServer() as server:
+        salf.language_model("openai/gpt-4o-mini", api_base=server.url)("Hello", max_tokens=20, extra_body={"best": 2})
+    assert [body["best"] for body in server.requests] == [2]
 
 
 def test_two_servers_with_one_model_name_share_no_answers(tmp_path):
