@@ -46,4 +46,4 @@ class InFlight:
                 self._path.unlink(missing_ok=True)
 
     def _write(self) -> None:
-        _DOLLARS.pack_into(self._mapped, 0, sum(self._costs))
+        self._mapped[:] = _DOLLARS.pack(sum(self._costs))

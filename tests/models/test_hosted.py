@@ -260,6 +260,13 @@ def test_an_option_that_only_litellm_can_send_reaches_the_server():
     assert [body["best"] for body in server.requests] == [2]
 
 
+@pytest.mark.parametrize("name", ["Qwen/Qwen3-8B", "llama3:8b", "/models/mine.gguf", "openai/ft:gpt-4o-mini:acme::a1"])
+def test_a_server_gets_its_models_name_as_it_was_given(name):
+    with ChatServer() as server, models_at(server, model=name).active():
+        assert salf.DirectDetector()(text=TEXT).status == "ok"
+    assert [body["model"] for body in server.requests] == [name.removeprefix("openai/")]
+
+
 def test_two_servers_with_one_model_name_share_no_answers(tmp_path):
     labels = []
     for p_fake in (0.9, 0.1):
