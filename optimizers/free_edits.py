@@ -100,7 +100,11 @@ class FreeEdits:
         ]
 
     def _is_strong(self) -> bool:
-        return bool(placements(self.game.examiner, self.program, self.val[:FIRST_HEAT]).mean() >= STRONG_AUC)
+        return all(self._auc(heats) >= STRONG_AUC for heats in (1, 2))
+
+    def _auc(self, heats: int) -> float:
+        """A weak judge can do well on the first heat by luck, so that alone withholds nothing from it."""
+        return float(placements(self.game.examiner, self.program, self.val[: heats * FIRST_HEAT]).mean())
 
     def _is_worth_its_tokens(self, edit: dspy.Module) -> bool:
         if self._is_strong():
@@ -109,10 +113,7 @@ class FreeEdits:
         # Examples add as much to every item, so one shows their price.
         now = [verdict.tokens for verdict in examiner.verdicts(self.program, [item.text for item in heat])]
         added = examiner.verdicts(edit, [heat[0].text])[0].tokens - now[0]
-        if fmean(now) + added <= self.game.settings.verdict_tokens:
-            return True
-        # Two heats, since a weak judge can do well on the first by luck.
-        return bool(placements(examiner, self.program, self.val[: 2 * FIRST_HEAT]).mean() < WEAK_AUC)
+        return fmean(now) + added <= self.game.settings.verdict_tokens or self._auc(2) < WEAK_AUC
 
     @cached_property
     def _source(self) -> Sequence[Item]:

@@ -53,16 +53,17 @@ def race(
     Heats are decided by paired AUC, which needs no threshold and is far less noisy than right-or-wrong. In standard
     errors: `clear_lead` wins at once, `lead` wins on all the items, and trailing by `lag` loses.
     """
-    entry, size = Entry(candidate), FIRST_HEAT
-    while True:
-        heat = items[:size] if 1.5 * size < len(items) else items
+    entry, heats = Entry(candidate), _heats(items)
+    # Nothing leads where the incumbent is perfect, which may be luck: start at the first heat with room to gain.
+    first = next((n for n, heat in enumerate(heats) if placements(examiner, incumbent, heat).min(initial=1) < 1), 0)
+    for heat in heats[first:]:
         last = len(heat) == len(items)
         baseline = placements(examiner, incumbent, heat)
         _measure(entry, placements(examiner, candidate, heat), baseline, heat)
         entry.won = entry.leads_by(lead if last else clear_lead)
-        if last or entry.won or entry.lags_by(lag):
-            return entry
-        size *= 2
+        if entry.won or entry.lags_by(lag):
+            break
+    return entry
 
 
 def held_out_rewards(examiner: Examiner, detector: dspy.Module, items: Sequence[Item]) -> tuple[float, float, float]:
@@ -81,6 +82,10 @@ def placements(examiner: Examiner, program: dspy.Module, items: Sequence[Item]) 
     values = examiner.scores(program, items)
     # An unusable answer is ranked as wrongly as can be.
     return rank_shares(np.where(np.isnan(values), np.where(is_fake, -np.inf, np.inf), values), is_fake)
+
+
+def _heats(items: Sequence[Item], size: int = FIRST_HEAT) -> list[Sequence[Item]]:
+    return [items[:size], *_heats(items, 2 * size)] if 1.5 * size < len(items) else [items]
 
 
 def _measure(entry: Entry, shares: Floats, baseline: Floats, items: Sequence[Item]) -> None:

@@ -131,6 +131,11 @@ def test_only_a_weak_judge_gets_examples_that_make_a_verdict_too_dear(right_of_8
     assert len(found.judge.demos if found else []) == demos
 
 
+def test_a_judge_that_is_perfect_only_on_the_first_items_still_gets_examples():
+    server = right_on(lambda place, examples, words: examples or place < 16 or place % 8 < 4)
+    assert len(edit(server)[0].judge.demos) == 2
+
+
 def test_a_weak_judge_that_does_fairly_well_on_the_first_items_still_gets_dear_examples():
     server = right_on(lambda place, examples, words: examples or place % 8 < (6 if place < 16 else 2))
     assert len(edit(server, verdict_tokens=100)[0].judge.demos) == 2
