@@ -10,8 +10,7 @@ from salf.models.roles import Models
 def estimate_compile(config: CompileConfig) -> Estimate:
     caps = Models(config).describe_caps()
     # No early stop, and no encoder: it changes which items are hard, not how many are read.
-    unset = {"max_tokens": None, "max_cost": None, "entailment_model": "none"}
-    full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", **unset})
+    full = config.model_copy(update={"epsilon": -2.0, "encoder": "none", "entailment_model": "none"})
     sides, student = read_sides(full), starting_detector(full)
     rehearsal = Rehearsal(full)
     with rehearsal.models.active():

@@ -31,6 +31,8 @@ _RUN_ID, _CHILD, _DIGEST = "salf.run_id", "salf.child", "salf.digest"
 _LINK_CHARACTERS = 7500
 _CHARACTERS_AROUND_A_LINK = 36
 
+type _Logged = Mapping[str, Sequence[Any]]
+
 
 def sync(plan: Plan, place: TrackingFolder, uri: str) -> None:
     with FileLock(place.lock):
@@ -45,7 +47,7 @@ def sync(plan: Plan, place: TrackingFolder, uri: str) -> None:
         tags = {_RUN_ID: plan.run_id, "salf.kind": plan.kind}
         parent = runs.get(None) or client.create_run(experiment, tags=tags, run_name=plan.name)
         parent_id = parent.info.run_id
-        _fill(client, parent, plan, plan.tags)
+        _fill(client, parent, plan, plan.tags, _logged_points(client, parent, plan.metrics))
         versions = {prompt.name: sync_prompt(client, prompt, experiment) for prompt in plan.registry}
         for child in plan.children:
             child_tags = tags | {_CHILD: child.name, MLFLOW_PARENT_RUN_ID: parent_id}
@@ -82,47 +84,48 @@ def _sync_child(
     digest = sha256(child.model_dump_json().encode()).hexdigest()
     if run and run.data.tags.get(_DIGEST) == digest:
         return
-    if run and _has_outdated_points(client, run, child.metrics):
+    logged = _logged_points(client, run, child.metrics) if run else {}
+    if _has_outdated_points(logged, child.metrics):
         client.delete_run(run.info.run_id)  # MLflow cannot take back a point
-        run = None
+        run, logged = None, {}
     run = run or create_run(run_name=child.name)
-    _fill(client, run, child, {})
+    _fill(client, run, child, {}, logged)
     _link(client, run.info.run_id, child.prompts, versions)
     client.set_terminated(run.info.run_id)
     client.set_tag(run.info.run_id, _DIGEST, digest)
 
 
-def _has_outdated_points(client: Any, run: Any, metrics: Metrics) -> bool:
+def _logged_points(client: Any, run: Any, metrics: Metrics) -> _Logged:
+    keys = run.data.metrics.keys() & map(_key, metrics)
+    return {key: client.get_metric_history(run.info.run_id, key) for key in keys}
+
+
+def _has_outdated_points(logged: _Logged, metrics: Metrics) -> bool:
     curves = {_key(name): dict(values) for name, values in metrics.items() if isinstance(values, Sequence)}
-    return any(
-        curves[key].get(point.step) != point.value
-        for key in curves.keys() & run.data.metrics.keys()
-        for point in client.get_metric_history(run.info.run_id, key)
-    )
+    return any(curve.get(point.step) != point.value for key, curve in curves.items() for point in logged.get(key, ()))
 
 
-def _fill(client: Any, run: Any, wanted: ChildRun, tags: Mapping[str, str]) -> None:
+def _fill(client: Any, run: Any, wanted: ChildRun, tags: Mapping[str, str], logged: _Logged) -> None:
     params = {_key(name): value[: limits.MAX_PARAM_VAL_LENGTH] for name, value in wanted.params.items()}
     # A parameter cannot be changed, but a resumed run may have a higher cap.
     changed = {name: value for name, value in params.items() if run.data.params.get(name, value) != value}
     client.log_batch(
         run.info.run_id,
-        metrics=_new_metrics(client, run, wanted.metrics),
+        metrics=_new_metrics(logged, wanted.metrics),
         params=[Param(name, value) for name, value in params.items() if name not in run.data.params],
         tags=[RunTag(name, value) for name, value in {**changed, **tags}.items() if run.data.tags.get(name) != value],
         synchronous=True,
     )
 
 
-def _new_metrics(client: Any, run: Any, metrics: Metrics) -> list[Any]:
+def _new_metrics(logged: _Logged, metrics: Metrics) -> list[Any]:
     new = []
     now = time.time_ns() // 1_000_000
     for name, values in metrics.items():
         if values is None:
             continue
         key = _key(name)
-        history = client.get_metric_history(run.info.run_id, key) if key in run.data.metrics else []
-        latest = {point.step: point.value for point in sorted(history, key=lambda point: point.timestamp)}
+        latest = {point.step: point.value for point in sorted(logged.get(key, ()), key=lambda point: point.timestamp)}
         points = {0: values} if isinstance(values, float | int) else dict(values)
         new += [
             Metric(key, value, now, step)
