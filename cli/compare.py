@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
                 print_json({**entry.model_dump(mode="json"), "simulated": record.simulated})
     else:
         _print_summary(record)
-        print(f"The report is {config.out / 'report.html'}, and the detectors are in {config.out / DETECTORS_FOLDER}.")
+        if (detectors := config.out / DETECTORS_FOLDER).exists():
+            print(f"The report is {config.out / 'report.html'}, and the detectors are in {detectors}.")
     return 0
 
 

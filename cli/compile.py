@@ -90,7 +90,7 @@ def _print_summary(record: CompileRecord, config: CompileConfig) -> None:
                     score.program,
                     score.n,
                     f"{score.macro_f1.value:.3f} ({score.macro_f1.low:.2f}-{score.macro_f1.high:.2f})",
-                    score.gain and f"{score.gain.value:+.3f} ({score.gain.low:+.2f} to {score.gain.high:+.2f})",
+                    score.gain and f"{score.gain.value:+z.3f} ({score.gain.low:+z.2f} to {score.gain.high:+z.2f})",
                     score.false_alarm_rate,
                     round(score.tokens_per_item),
                 ]

@@ -12,7 +12,7 @@ from typing import Any
 import tomli_w
 from filelock import FileLock, Timeout
 
-from salf.errors import InputError
+from salf.errors import InputError, ModelError
 from salf.experiments import RESULT_FILE
 from salf.experiments.config import RunConfig
 from salf.files import write_atomically
@@ -58,6 +58,10 @@ def open_run(config: RunConfig, material: Iterable[object] = ()) -> Iterator[Run
             write_atomically(folder / CONFIG_FILE, tomli_w.dumps(stored))
             with models.active():
                 yield Run(folder, run_id, models)
+        except ModelError as error:
+            if not models.meter.calls:
+                raise
+            raise ModelError(f"{str(error).rstrip('.')}. The answers so far are kept, so a repeat resumes.") from None
         finally:
             models.close()
 

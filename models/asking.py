@@ -8,6 +8,7 @@ from salf.errors import BudgetReached, InputError, Unanswered
 from salf.models.adapter import ArticleFirstAdapter, UnusableReply
 from salf.models.metered import MeteredLM, as_metered
 from salf.models.options import Role
+from salf.models.replies import is_refusal
 from salf.models.roles import active_models
 
 _ADAPTER = ArticleFirstAdapter()
@@ -20,7 +21,7 @@ def ask(predictor: dspy.Predict, role: Role, **inputs: Any) -> dspy.Prediction:
     """
     try:
         with dspy.context(lm=role_lm(role, predictor), adapter=_ADAPTER):
-            return predictor(**inputs)
+            answer: dspy.Prediction = predictor(**inputs)
     except UnusableReply as error:
         raise Unanswered(error.reason) from None
     except dspy.ContextWindowExceededError:
@@ -29,6 +30,10 @@ def ask(predictor: dspy.Predict, role: Role, **inputs: Any) -> dspy.Prediction:
         if dspy.settings.get("salf_budget_is_status"):
             raise Unanswered("budget") from None
         raise
+    # Any free text can be read as a field, and the teacher's would become a prompt.
+    if role == "teacher" and all(is_refusal(str(answer[name])) for name in predictor.signature.output_fields):
+        raise Unanswered("refused")
+    return answer
 
 
 def role_lm(role: Role, predictor: dspy.Predict | None = None) -> dspy.BaseLM:

@@ -26,6 +26,7 @@ class Meter:
         self.paid: Counter[str] = Counter()
         self.calls: Counter[str] = Counter()
         self.declined: Counter[str] = Counter()
+        self.too_long: Counter[str] = Counter()
         # What earlier invocations of the run used counts from the start, whether or not it is replayed.
         self._unreplayed, self.cost = earlier or Charge()
         self.refused = False
@@ -68,9 +69,18 @@ class Meter:
             if replayed:
                 self._unreplayed -= used.tokens
 
+    def require_kept(self) -> None:
+        """For reservations that are estimates: nothing may come of a call that passed the cap."""
+        if self.max_tokens is not None and self.tokens > self.max_tokens:
+            raise BudgetReached(f"the cap of {self.max_tokens:,} tokens is reached")
+
     def count_declined(self, role: str) -> None:
         with self._changed:
             self.declined[role] += 1
+
+    def count_too_long(self, role: str) -> None:
+        with self._changed:
+            self.too_long[role] += 1
 
     def write_off(self, cost: float) -> None:
         """Count money that a server may have billed for an answer that never arrived."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import threading
 import time
 import warnings
@@ -27,6 +28,7 @@ from salf.models.meter import Charge, Meter
 from salf.models.replies import declines
 
 DEFAULT_OUTPUT_TOKENS = 1024
+_MARGIN = 1.25
 _OVERRUN = (
     "the server used more tokens than a request allowed, so a cap may be passed: set --thinking-tokens to cover it"
 )
@@ -93,6 +95,11 @@ class Line:
     slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(1024))
     overrun: int = 0
     """The most by which the server has exceeded a request's limit. Later calls reserve that too."""
+    reading_share: float = 1 / 3
+    """What `allowance` reserves of a hosted prompt's upper bound. It rises with what the server reports.
+
+    The bound is about four times too high, and would stop an optimizer with long requests far short of its budget.
+    """
 
     def __deepcopy__(self, memo: object) -> Line:
         return self
@@ -101,6 +108,7 @@ class Line:
         try:
             return self.answer(request, _rollout.get())
         except Unanswered as error:
+            self.meter.count_too_long(self.role)
             raise ContextLengthError(str(error)) from None
         except SalfError as error:
             raise Halt(error) from None
@@ -115,13 +123,18 @@ class Line:
             same_request = _same_request.setdefault(key, threading.Lock())
         with same_request, ExitStack() as held:
             if self.allowance:
-                held.enter_context(self.allowance.reserve(Charge(self._most(request).tokens)))
+                share = self.reading_share if isinstance(self.engine, HostedEngine) else 1.0
+                held.enter_context(self.allowance.reserve(Charge(self._most(request, share).tokens)))
             if self.journal and (found := self.journal.find(key)):
                 response, tokens, replayed = found
                 with self.meter.reserve(Charge(0 if replayed else tokens)):
                     self._count(Charge(tokens), paid=False, replayed=replayed)
             else:
                 response = self._pay(request, key, rollout_id)
+            if self.allowance and isinstance(self.engine, HostedEngine):
+                seen = _MARGIN * response.usage.input_tokens / max(1, self.engine.count_tokens(request))
+                self.reading_share = min(1.0, max(self.reading_share, seen))
+                self.allowance.require_kept()
         if declines(response):
             self.meter.count_declined(self.role)
         return response
@@ -169,8 +182,8 @@ class Line:
         written = min(len((response.text or "").encode(errors="replace")) // 3, request.config.max_tokens)
         return replace(response, usage=Usage(input_tokens=len(sent.encode()) // 3, output_tokens=written))
 
-    def _most(self, request: Request) -> Charge:
-        reading = self.engine.count_tokens(request)
+    def _most(self, request: Request, reading_share: float = 1.0) -> Charge:
+        reading = math.ceil(reading_share * self.engine.count_tokens(request))
         thinking = self.engine.thinking_tokens if isinstance(self.engine, HostedEngine) else 0
         return self.charge(reading, request.config.max_tokens + thinking + self.overrun)
 

@@ -14,7 +14,7 @@ from dspy.lm15 import Response, TokenLogprob
 _THINKING = re.compile(r"\A\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.S)
 _FENCE = re.compile(r"\A```\w*\n|\n?```\Z|\[\[ ## completed ## \]\]")
 _REFUSAL = re.compile(
-    r"\W*(?:(?:i['’]?m |i am )?sorry|i apologi[sz]e|as an ai|i(?: am|['’]m) (?:unable|not able)"
+    r"\W*(?:(?:i['’]?m |i am )?sorry|i apologi[sz]e|as an ai\b[^.\n]*\bi\b|i(?: am|['’]m) (?:unable|not able)"
     r"|i (?:can ?not|can['’]t|won['’]t|will not)|很?抱歉|对不起|我(?:无法|不能))",
     re.I,
 )

@@ -19,6 +19,7 @@ from salf.models.meter import Meter
 from salf.models.metered import InProcessEngine, Line, MeteredLM
 from salf.models.options import ROLES, Endpoint, ModelOptions, Role
 from salf.models.providers import listed_price
+from salf.wording import counted
 
 DEFAULT_COST_CAP = 2.0
 DEFAULT_TOKEN_CAP = 5_000_000
@@ -103,11 +104,18 @@ class Models:
         return f"Spending is capped at {' and '.join(caps)}." if caps else None
 
     def describe_refusals(self) -> list[str]:
-        """A writer that mostly declines would otherwise pass for a search that found nothing."""
-        return [
+        """A writer that declines, or cannot read its requests, would otherwise pass for a search that found nothing."""
+        writers = ("rewriter", "teacher")
+        unread = [
+            f"The {role}'s model found {counted(self.meter.too_long[role], 'request')} too long. "
+            f"Give another --{role}-model, or lower {'--batch-items or ' * (role == 'teacher')}--read-words."
+            for role in writers
+            if self.meter.too_long[role]
+        ]
+        return unread + [
             f"The {role} refused, or left empty, {self.meter.declined[role]:,} of {self.meter.calls[role]:,} requests. "
             f"Give another --{role}-model."
-            for role in ("rewriter", "teacher")
+            for role in writers
             if 2 * self.meter.declined[role] > self.meter.calls[role]
         ]
 

@@ -25,7 +25,7 @@ PATIENCE = 3
 
 @dataclass(frozen=True)
 class Tactics:
-    """What the ablation in docs/compare.md varies. Leads are in standard errors."""
+    """What the ablation in docs/search.md varies. Leads are in standard errors."""
 
     counted_words: tuple[int, ...] = (4, 16)
     """The lengths of the lists that are tried, for each class."""

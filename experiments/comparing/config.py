@@ -79,6 +79,10 @@ class CompareConfig(RunConfig):
             raise ValueError(f"the last seed must be below {2**31:,}")
         return self
 
+    @property
+    def runs(self) -> int:
+        return len(set(self.optimizers) - {START}) * self.seeds
+
     def as_compile(self) -> CompileConfig:
         """The compile that has the same items and starting detector."""
         shared = self.model_dump(include=set(CompileConfig.model_fields))

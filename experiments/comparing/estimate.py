@@ -2,17 +2,17 @@
 
 from functools import partial
 
+from salf.experiments.comparing.caps import WholeCap
 from salf.experiments.comparing.config import CompareConfig
 from salf.experiments.comparing.material import read_ground
 from salf.experiments.comparing.run import Comparison
 from salf.models.rehearsal import Estimate, Rehearsal
-from salf.models.roles import Models
 from salf.optimizers.settings import require_optimizers
 
 
 def estimate_comparison(config: CompareConfig) -> Estimate:
     require_optimizers(*config.optimizers)
-    caps = Models(config.model_copy(update={"max_tokens": None}), default_cap=False).describe_caps()
+    caps = WholeCap.of(config).describe()
     rehearsal = Rehearsal(config)
     with rehearsal.models.active():
         comparison = Comparison(config, read_ground(config), rehearsal.models, lambda message: None)

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 
 from salf.experiments.comparing.config import START
 from salf.experiments.comparing.record import CompareRecord, Standing
-from salf.experiments.comparing.scoring import CLEAN
+from salf.experiments.comparing.scoring import CLEAN, UNMET
 from salf.experiments.compiling.findings import few_test_items
 from salf.metrics.intervals import Interval
 from salf.wording import counted, unusable_causes
 
 FEW_VALIDATIONS = 10
 FEW_UPDATES = 1
+FEW_REWRITES = 30
+MOST_OF_THE_BUDGET = 0.8
 
 
-def seeds_of(record: CompareRecord) -> int:
-    return len({entry.seed for entry in record.entries})
+def kept_starting_rewriter(record: CompareRecord) -> list[str]:
+    """The optimizers that played the game and did so at every seed."""
+    changed = {entry.optimizer for entry in record.entries if not entry.kept_starting_rewriter}
+    return [one.optimizer for one in record.standings if one.optimizer not in changed]
 
 
 def verdict(record: CompareRecord) -> str:
@@ -60,12 +64,27 @@ def cautions(record: CompareRecord) -> list[str]:
         found.append(f"Less than one change a run was kept by {_names(idle)}: too few steps to judge by.")
     if unproven := [one for one in optimizers if not one.gain.excludes_zero]:
         found.append(f"The gain over the start is within noise for {_names(unproven)}.")
-    found += [*_thinned_curves(record), *_unusable_verdicts(record)]
+    if unchanged := kept_starting_rewriter(record):
+        found.append(f"The starting rewriter was left unchanged by {', '.join(unchanged)}.")
+    found += [*_unspent_budgets(record), *_thinned_curves(record), *_unusable_verdicts(record)]
     if record.entries:
-        found += few_test_items(record.test_counts[CLEAN])
-    if seeds_of(record) == 1:
+        found += few_test_items(record.test_counts[CLEAN], record.rarer_class_counts.get(CLEAN))
+        if (rewrites := record.test_counts.get(UNMET, FEW_REWRITES)) < FEW_REWRITES:
+            found.append(f"Half of the score rests on only {counted(rewrites, 'rewrite')}: read the clean items' too.")
+    if record.seeds == 1:
         found.append("With one seed, the intervals cover the choice of test articles but not the luck of the search.")
     return found
+
+
+def _unspent_budgets(record: CompareRecord) -> Iterator[str]:
+    shares = {one.optimizer: one.tokens / record.config["max_tokens"] for one in record.standings}
+    if short := [
+        f"{name} {share:.0%}" for name, share in shares.items() if name != START and share < MOST_OF_THE_BUDGET
+    ]:
+        yield (
+            f"Some used only part of their budget ({', '.join(short)}), since the next request did not fit in it, "
+            "or they had nothing new to try."
+        )
 
 
 def _thinned_curves(record: CompareRecord) -> Iterator[str]:
@@ -86,7 +105,9 @@ def _unusable_verdicts(record: CompareRecord) -> Iterator[str]:
 
 
 def _against(name: str, other: str, lead: Interval) -> str:
-    figures = f"{lead.value:+.3f} (95% interval {lead.low:+.3f} to {lead.high:+.3f})"
+    figures = f"{lead.value:+z.3f} (95% interval {lead.low:+z.3f} to {lead.high:+z.3f})"
+    if lead.low == lead.high == 0:
+        return f"{name} and {other} made the same errors."
     if not lead.excludes_zero:
         return f"The difference between {name} and {other} is within noise: {figures}."
     return f"{name} ends {'ahead of' if lead.value > 0 else 'behind'} {other.rstrip(',')}: {figures}."

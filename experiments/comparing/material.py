@@ -45,7 +45,7 @@ def read_ground(config: CompareConfig) -> Ground:
     """All bad input is refused here, before a model is called."""
     compile_config = config.as_compile()
     sides = read_sides(compile_config)
-    unmet = {text_key(item.text) for file in config.test_rewrites for item in read_items(file, config)}
+    unmet = {text_key(item.text) for file in config.test_rewrites for item in read_items(file, config, labelled=False)}
 
     def side(items: list[Item], *, is_test: bool) -> Material:
         whole = Material.of(items)

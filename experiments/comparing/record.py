@@ -36,6 +36,7 @@ class Entry(BaseModel):
     """By role."""
     rewriter_prompts: dict[str, str] = {}
     """Empty unless it played the game."""
+    kept_starting_rewriter: bool = False
     unusable: dict[str, int] = {}
     """Test verdicts without an answer, by cause."""
 
@@ -73,6 +74,7 @@ class CompareRecord(BaseModel):
     simulated: bool
     finished: bool = False
     test_counts: dict[str, int] = {}
+    rarer_class_counts: dict[str, int] = {}
     validation_tokens: int = 0
     """What it costs to score the start once on all held-out items."""
     entries: list[Entry] = []
@@ -82,6 +84,11 @@ class CompareRecord(BaseModel):
     tokens_paid: int = 0
     """By this invocation, scoring included."""
     cost: float | None = None
+
+    @property
+    def seeds(self) -> int:
+        """Those that were finished."""
+        return len({entry.seed for entry in self.entries})
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -1,4 +1,6 @@
-"""What a repeat in a comparison's folder may change."""
+"""A repeat replaces a folder's results, so it must cover all that the folder holds."""
+
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -8,18 +10,29 @@ from salf.experiments.comparing.record import CompareRecord
 
 
 def refuse_to_shrink(config: CompareConfig) -> None:
-    """A repeat replaces the folder's results, so it must cover all that a finished comparison there holds."""
-    try:
-        earlier = CompareRecord.read(config.out)
-    except OSError, ValidationError:
+    if not (earlier := _results_in(config.out)):
         return
-    if not earlier.finished:
-        return
-    had = earlier.config
+    had = {**earlier.config, "seeds": earlier.seeds}
     needed = [
-        f"--{key.replace('_', '-')} {had[key]}" for key in ("seeds", "max_tokens") if getattr(config, key) < had[key]
+        f"--{key.replace('_', '-')} {had[key]}"
+        for key in ("seeds", "max_tokens", "curve_points")
+        if getattr(config, key) < had[key]
     ]
     if set(had["optimizers"]) - {*config.optimizers, START}:
         needed.append(f"--optimizers {','.join(dict.fromkeys([*had['optimizers'], *config.optimizers]))}")
     if needed:
         raise InputError(f"{config.out} holds results that this would drop: give {' '.join(needed)}, or another --out")
+
+
+def falls_short(record: CompareRecord, folder: Path) -> bool:
+    """Whether a cap stopped it before the seeds that `folder` holds."""
+    earlier = _results_in(folder)
+    return earlier is not None and record.seeds < earlier.seeds
+
+
+def _results_in(folder: Path) -> CompareRecord | None:
+    try:
+        earlier = CompareRecord.read(folder)
+    except OSError, ValidationError:
+        return None
+    return earlier if earlier.entries else None

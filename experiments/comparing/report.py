@@ -57,7 +57,8 @@ def standings_table(record: CompareRecord) -> Table:
 
 
 def matrix_table(record: CompareRecord) -> Table:
-    rewriters = list(dict.fromkeys(name for entry in record.entries for name in entry.against))
+    copies = findings.kept_starting_rewriter(record) if any(START in one.against for one in record.entries) else []
+    rewriters = list(dict.fromkeys(name for entry in record.entries for name in entry.against if name not in copies))
     rows: list[list[Cell]] = []
     for standing in record.standings:
         own = [entry.against for entry in record.entries if entry.optimizer == standing.optimizer]
@@ -71,7 +72,7 @@ def _standings(record: CompareRecord) -> Section:
     on = f"{counts[CLEAN]} clean test items"
     if UNMET in counts:
         on = f"the mean of that on {on} and that on {counts[UNMET]} rewrites by a rewriter that no optimizer met"
-    seeds, budget = findings.seeds_of(record), counted(record.config["max_tokens"], "token")
+    seeds, budget = record.seeds, counted(record.config["max_tokens"], "token")
     covered = "both articles and seeds" if seeds > 1 else "the articles"
     about = (
         f"The score is macro-F1: {on}. Each optimizer had {counted(seeds, 'run')} of at most {budget}. "

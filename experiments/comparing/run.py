@@ -8,13 +8,15 @@ from pathlib import Path
 import dspy
 import tomli_w
 
+from salf.data.items import LABELS
 from salf.errors import BudgetReached, ModelError
 from salf.experiments import RESULT_FILE
+from salf.experiments.comparing.caps import WholeCap
 from salf.experiments.comparing.config import START, CompareConfig
 from salf.experiments.comparing.contestants import Progress, run_optimizer
 from salf.experiments.comparing.material import Ground, add_fixed_rewrites, read_ground
 from salf.experiments.comparing.record import CompareRecord, Entry
-from salf.experiments.comparing.repeating import refuse_to_shrink
+from salf.experiments.comparing.repeating import falls_short, refuse_to_shrink
 from salf.experiments.comparing.report import write_report
 from salf.experiments.comparing.scoring import Scorer
 from salf.experiments.comparing.standings import saving, score_interval, standings
@@ -27,7 +29,7 @@ from salf.optimizers.contest import DetectorStep
 from salf.optimizers.events import Event, Notice
 from salf.optimizers.game import Game
 from salf.optimizers.settings import require_optimizers
-from salf.programs.prompts import examples_of, instructions_of
+from salf.programs.prompts import examples_of, instructions_of, prompts_of
 from salf.programs.storage import DETECTORS_FOLDER, save
 from salf.wording import counted
 
@@ -41,17 +43,20 @@ def compare(config: CompareConfig, tell: Tell = lambda message: None) -> Compare
     require_optimizers(*config.optimizers)
     ground = read_ground(config)
     refuse_to_shrink(config)
-    # max_tokens is each optimizer's budget here. It bounds the whole run too, which so needs no default cap.
-    with open_run(config.model_copy(update={"max_tokens": None})) as run:
-        run.models.meter.max_tokens, run.models.meter.max_cost = None, config.max_cost
+    cap = WholeCap.of(config)
+    with open_run(config.model_copy(update={"max_tokens": cap.tokens})) as run:
+        run.models.meter.max_cost = cap.cost
         stored = tomllib.loads((run.folder / CONFIG_FILE).read_text(encoding="utf-8"))
         write_atomically(run.folder / CONFIG_FILE, tomli_w.dumps({**stored, "max_tokens": config.max_tokens}))
-        runs = len(set(config.optimizers) - {START}) * config.seeds
-        tell(
-            f"{counted(runs, 'run')} of at most {counted(config.max_tokens, 'token')}. Scoring on test items is extra."
-        )
+        runs = f"{counted(config.runs, 'run')} of at most {counted(config.max_tokens, 'token')}."
+        tell(" ".join(filter(None, [runs, "Scoring on test items is extra.", cap.describe()])))
         comparison = Comparison(config, ground, run.models, tell, run.run_id)
         record = comparison.play(dict.fromkeys(config.optimizers))
+        if not record.finished:
+            comparison.notice(f"The cap on the whole run was reached. To go on, repeat with {cap.remedy}.")
+        if falls_short(record, run.folder):
+            tell(f"Until then, {run.folder} keeps its earlier results, which cover more seeds.")
+            return record
         for name, detector in comparison.detectors.items():
             save(detector, run.folder / DETECTORS_FOLDER / name, config.model)
         write_atomically(run.folder / RESULT_FILE, record.model_dump_json(indent=1))
@@ -79,11 +84,13 @@ class Comparison:
         with suppress(BudgetReached):
             scorer = self.prepare()
             record.test_counts = {view: len(items) for view, items in scorer.views.items()}
+            record.rarer_class_counts = {
+                view: min(sum(item.label == label for item in items) for label in LABELS)
+                for view, items in scorer.views.items()
+            }
             for seed in range(config.seed, config.seed + config.seeds):
                 record.entries += self.play_seed(scorer, contestants, seed)
             record.finished = True
-        if not record.finished:
-            self._game.notice("The cap on the whole run was reached. Repeat with a higher --max-cost to go on.")
         for notice in self._models.describe_refusals():
             self._game.notice(notice)
         if record.entries:
@@ -91,6 +98,9 @@ class Comparison:
             record.saving = saving(record.standings)
         record.tokens_paid, record.cost = self._models.meter.paid.total(), self._models.cost
         return record
+
+    def notice(self, message: str) -> None:
+        self._game.notice(message)
 
     def prepare(self) -> Scorer:
         """The work that all seeds share."""
@@ -132,7 +142,7 @@ class Comparison:
         return entries
 
     def _entry(self, scorer: Scorer, name: str, seed: int, progress: Progress) -> Entry:
-        final, spent = progress.kept[-1][1], progress.meter.tokens
+        final, spent, rewriter = progress.kept[-1][1], progress.meter.tokens, progress.rewriter
         marks = scorer.marks(final, seed)
         self._tallies[name, seed] = marks.tallies
         points, unscored = progress.points(self._config.curve_points, self._config.max_tokens)
@@ -152,7 +162,8 @@ class Comparison:
             prompts=instructions_of(final),
             demos=sum(len(predictor.demos) for predictor in final.predictors()),
             examples=examples_of(final),
-            rewriter_prompts=instructions_of(progress.rewriter) if progress.rewriter else {},
+            rewriter_prompts=instructions_of(rewriter) if rewriter else {},
+            kept_starting_rewriter=bool(rewriter and prompts_of(rewriter) == prompts_of(self._ground.rewriter)),
             unusable=scorer.unusable(final),
         )
 

@@ -9,6 +9,7 @@ PROGRAM_NAMES = {"start": "start", "result": "result", "screen": "screen alone",
 _ONE_LABEL_SHARE = 0.98
 _TELLING_LENGTH_AUC = 0.7
 _FEW_TEST_ITEMS = 50
+_FEW_OF_A_CLASS = 20
 
 
 def find_score(record: CompileRecord, program: str, items: str) -> TestScore | None:
@@ -53,7 +54,7 @@ def answer(record: CompileRecord) -> str:
 
 def _change(gain: Interval, items: str) -> str:
     doubt = " (within noise)" if gain.low <= 0 <= gain.high and gain.value else ""
-    return f"{gain.value:+.3f}{doubt} on {items} test items"
+    return f"{gain.value:+z.3f}{doubt} on {items} test items"
 
 
 def cautions(record: CompileRecord) -> list[str]:
@@ -70,13 +71,16 @@ def cautions(record: CompileRecord) -> list[str]:
             "A detector can score well here by reading length, and fail on other data."
         )
     if clean := find_score(record, "result", "clean"):
-        found += few_test_items(clean.n)
+        found += few_test_items(clean.n, min(record.counts["test"].values()))
     return found
 
 
-def few_test_items(count: int) -> list[str]:
-    caution = f"There are only {count} test items, so read the intervals rather than the scores."
-    return [caution] if count < _FEW_TEST_ITEMS else []
+def few_test_items(count: int, of_rarer_class: int | None) -> list[str]:
+    if count < _FEW_TEST_ITEMS:
+        return [f"There are only {count} test items, so read the intervals rather than the scores."]
+    if of_rarer_class is not None and of_rarer_class < _FEW_OF_A_CLASS:
+        return [f"One class has only {of_rarer_class} of the test items, so read the intervals rather than the scores."]
+    return []
 
 
 def _score_cautions(score: TestScore, has_screen: bool) -> list[str]:

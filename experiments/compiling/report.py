@@ -61,7 +61,7 @@ def _figures(record: CompileRecord) -> dict[str, Cell]:
             before = f"{show(start.macro_f1.value)} → " if start and start.n == result.n else ""
             figures[f"Macro-F1, {result.n:,} {items}"] = before + show(result.macro_f1.value)
         if start and result and result.gain:
-            figures[f"Gain, {start.n:,} {items}"] = f"{result.gain.low:+.3f} to {result.gain.high:+.3f} (95%)"
+            figures[f"Gain, {start.n:,} {items}"] = f"{result.gain.low:+z.3f} to {result.gain.high:+z.3f} (95%)"
     price = "price unknown" if record.cost is None else f"${record.cost:,.{4 if 0 < record.cost < 0.1 else 2}f}"
     return figures | {"Cost": f"{sum(record.tokens_requested.values()):,} tokens, {price}"}
 

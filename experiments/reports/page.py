@@ -96,9 +96,9 @@ def show(cell: Cell) -> str:
     if cell is None:
         return "–"
     if isinstance(cell, Interval):
-        return f"{cell.value:.3f} ({cell.low:.3f} to {cell.high:.3f})"
+        return f"{cell.value:z.3f} ({cell.low:z.3f} to {cell.high:z.3f})"
     if isinstance(cell, float):
-        return f"{cell:.3f}"
+        return f"{cell:z.3f}"
     return f"{cell:,}" if isinstance(cell, int) else cell
 
 

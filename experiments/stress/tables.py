@@ -32,7 +32,7 @@ def attack_name(record: StressRecord, attack: AttackResult) -> str:
 
 
 def signed(change: Interval) -> str:
-    return f"{change.value:+.3f} ({change.low:+.3f} to {change.high:+.3f})"
+    return f"{change.value:+z.3f} ({change.low:+z.3f} to {change.high:+z.3f})"
 
 
 def overview(record: StressRecord) -> Table:

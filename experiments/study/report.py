@@ -54,7 +54,7 @@ def summary(record: StudyRecord) -> str:
         outcome = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "does not clearly beat"
         return (
             f"The router {outcome} the best single detector ({rival}) on the test items: "
-            f"macro-F1 {gain.value:+.3f} ({gain.low:+.3f} to {gain.high:+.3f})."
+            f"macro-F1 {gain.value:+z.3f} ({gain.low:+z.3f} to {gain.high:+z.3f})."
         )
     if not sources:
         return "The budget ran out before any item was rated."

@@ -18,6 +18,7 @@ from salf.models.adapter import ArticleFirstAdapter
 from salf.models.asking import role_lm
 from salf.models.metered import Halt, as_metered, tallying, unstoppable_halts
 from salf.models.parallel import parallel_map
+from salf.models.replies import is_refusal
 from salf.optimizers.game import Game, Keep
 from salf.optimizers.small_teacher import SmallTeacherAdapter
 from salf.optimizers.stock.tasks import Mark, Task
@@ -119,12 +120,16 @@ class Course:
             name = "auc" if self.task.side == "detector" else "reward_g"
             why = f"it scored {score:.3f} on {len(self._held)} held-out items, against {self._to_beat:.3f}"
             with redirect_stdout(self._streams[0]), redirect_stderr(self._streams[1]):
-                won = score > self._to_beat
+                won = score > self._to_beat and not self._holds_refusal(program)
                 self.game.tried(self.task.side, self._best, program, accepted=won, why=why, rewards={name: score})
                 if won:
                     self._best, self._to_beat = program.deepcopy(), score
                     self._keep(self._best)
         return self._held_scores[state]
+
+    def _holds_refusal(self, program: dspy.Module) -> bool:
+        """Stock optimizers take one for a proposal, and on a few items it can win by luck."""
+        return any(map(is_refusal, {*instructions_of(program).values()} - {*instructions_of(self._best).values()}))
 
     def _study(self, program: dspy.Module, batch: Sequence[Item], place: int) -> dspy.Prediction:
         state, texts = _state(program), tuple(item.text for item in batch)

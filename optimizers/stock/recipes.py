@@ -1,4 +1,4 @@
-"""How each stock optimizer is set up. The sizes are the best of those in docs/compare.md."""
+"""How each stock optimizer is set up. The sizes are the best of those in docs/search.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

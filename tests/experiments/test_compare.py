@@ -80,7 +80,7 @@ def test_a_dry_run_calls_no_model_and_writes_nothing(data, tmp_path):
         (estimate,) = compare(data, tmp_path / "run", *words, *hosted(server), "--json", budget=6000).rows
     assert not server.requests and not (tmp_path / "run").exists()
     assert 0.15 < estimate["cost"] / estimate["tokens_requested"] * 1e6 < 0.6  # the model's prices to read and write
-    assert estimate["caps"] == "Spending is capped at $0.0001 (--max-cost)."
+    assert estimate["caps"] == "The whole run is capped at $0.0001. For more, give a higher --max-cost."
 
 
 @pytest.mark.parametrize(("seeds", "tolerance"), [(2, 0), (5, 0.25)])

@@ -9,10 +9,11 @@ import salf
 from salf.experiments.comparing.contestants import Progress
 from salf.experiments.comparing.record import CompareRecord
 from salf.models.meter import Charge, Meter
+from salf.models.replies import is_refusal
 from salf.programs.prompts import with_rules
 from support.commands import compile_small, hosted, run
 from support.news import make_items, write_items
-from support.server import ChatServer, question, reply, wants_verdict
+from support.server import ChatServer, Fault, question, reply, verdict_reply, wants_verdict
 
 ITEMS = make_items(100, signal=0.95, cues=8)
 TEST = ITEMS[80:]
@@ -78,6 +79,57 @@ def test_a_teacher_that_refuses_is_named(files, tmp_path, optimizer):
         assert "The rewriter refused" not in said.err
 
 
+@pytest.mark.parametrize("optimizer", ["gepa", "mipro", "copro", "paper"])
+def test_a_refusal_never_becomes_a_prompt_however_well_it_scores(files, tmp_path, optimizer):
+    def helped_by_a_refusal(body):
+        if body["model"] == "gpt-4o":
+            return reply(REFUSAL)
+        is_fake = any(item.is_fake and item.text[:60] in question(body) for item in ITEMS)
+        return verdict_reply(0.9 if is_fake and REFUSAL in question(body) else 0.1) if wants_verdict(body) else None
+
+    with ChatServer(helped_by_a_refusal) as server:
+        words = [*hosted(server), "--teacher-model", "openai/gpt-4o", "--optimizers", optimizer, "--json"]
+        (row,) = compare(files, tmp_path, *words, "--max-tokens", 20_000).rows
+    assert row["tokens_by_role"]["teacher"]
+    assert REFUSAL not in json.dumps(row)
+
+
+def test_an_instruction_that_speaks_to_an_ai_is_no_refusal():
+    assert is_refusal("As an AI language model, I must decline.")
+    assert not is_refusal("As an AI fact-checker, decide whether it is fake.")
+
+
+def test_a_teacher_whose_context_is_too_small_is_named(files, tmp_path):
+    def too_small(body):
+        if body["model"] == "gpt-4o":
+            raise Fault(400, "This model's maximum context length is 64 tokens.")
+
+    with ChatServer(too_small) as server:
+        words = [*hosted(server), "--teacher-model", "openai/gpt-4o", "--optimizers", "gepa"]
+        assert "too long. Give another --teacher-model" in compare(files, tmp_path, *words).err
+
+
+def test_a_few_test_rewrites_need_no_labels_and_bring_a_caution(files, tmp_path):
+    file = tmp_path / "rewrites.csv"
+    file.write_text("source_id,text\n" + "".join(f'{item.id},"Well, {item.text}"\n' for item in TEST[:4]))
+    assert "rests on only 4 rewrites" in compare(files, tmp_path / "out", "--test-rewrites", file).out
+
+
+def test_few_test_items_of_one_class_bring_a_caution(files, tmp_path):
+    fresh = make_items(140, seed=5, prefix="x")
+    items = [item for item in fresh if not item.is_fake] + [item for item in fresh if item.is_fake][:3]
+    test = ["--test", write_items(tmp_path / "test.jsonl", items)]
+    assert "One class has only 3 " in compare([files[0], *test], tmp_path / "compare").out
+    compile_small(files[0], tmp_path / "compile", *test, "--model", "none")
+    assert "One class has only 3 " in (tmp_path / "compile" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_rewriter_that_was_never_changed_gets_no_column_of_its_own(files, tmp_path):
+    printed = compare(files, tmp_path, "--setting", "game", "--optimizers", "copro", "--max-tokens", 3000).out
+    assert "left unchanged by copro" in printed
+    assert "starting rewriter" in printed.split("clean items")[1].splitlines()[0] and "copro's rewriter" not in printed
+
+
 @pytest.fixture(scope="module")
 def finished(files, tmp_path_factory):
     out = tmp_path_factory.mktemp("compare")
@@ -90,6 +142,7 @@ def finished(files, tmp_path_factory):
         (["--seeds", 1, "--optimizers", "salf,bootstrap"], "give --seeds 2,"),
         (["--seeds", 2, "--optimizers", "copro"], "give --optimizers salf,bootstrap,copro,"),
         (["--seeds", 2, "--optimizers", "salf,bootstrap", "--max-tokens", 8999], "give --max-tokens 9000,"),
+        (["--seeds", 2, "--optimizers", "salf,bootstrap", "--curve-points", 2], "give --curve-points 8,"),
     ],
 )
 def test_a_repeat_that_would_drop_results_is_refused(files, finished, words, advice):
