@@ -34,7 +34,7 @@ class Run:
 
 
 @contextmanager
-def open_run(config: RunConfig, material: Iterable[object] = ()) -> Iterator[Run]:
+def open_run(config: RunConfig, material: Iterable[object] = (), *, default_cap: bool = True) -> Iterator[Run]:
     """Claim `config.out`, and activate the models. Check the input first: this creates the folder.
 
     `material` is what was read. It tells runs apart whose input came from a pipe, a folder or a hub.
@@ -52,7 +52,7 @@ def open_run(config: RunConfig, material: Iterable[object] = ()) -> Iterator[Run
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     with lock:
         run_id = _claim(folder, {**_identity(config), "content": _digest(material)})
-        models = Models(config, folder)
+        models = Models(config, folder, default_cap=default_cap)
         try:
             stored = {name: value for name, value in config.resolved().items() if name != "out"}
             write_atomically(folder / CONFIG_FILE, tomli_w.dumps(stored))

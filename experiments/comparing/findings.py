@@ -17,7 +17,7 @@ MOST_OF_THE_BUDGET = 0.8
 
 
 def kept_starting_rewriter(record: CompareRecord) -> list[str]:
-    """The optimizers that played the game and did so at every seed."""
+    """The optimizers that played the game, and at no seed changed the rewriter."""
     changed = {entry.optimizer for entry in record.entries if not entry.kept_starting_rewriter}
     return [one.optimizer for one in record.standings if one.optimizer not in changed]
 
@@ -68,9 +68,11 @@ def cautions(record: CompareRecord) -> list[str]:
         found.append(f"The starting rewriter was left unchanged by {', '.join(unchanged)}.")
     found += [*_unspent_budgets(record), *_thinned_curves(record), *_unusable_verdicts(record)]
     if record.entries:
-        found += few_test_items(record.test_counts[CLEAN], record.rarer_class_counts.get(CLEAN))
+        found += few_test_items(record.test_counts[CLEAN], record.of_rarer_class)
         if (rewrites := record.test_counts.get(UNMET, FEW_REWRITES)) < FEW_REWRITES:
-            found.append(f"Half of the score rests on only {counted(rewrites, 'rewrite')}: read the clean items' too.")
+            found.append(
+                f"Half of the score rests on only {counted(rewrites, 'rewrite')}, so read the score on clean items too."
+            )
     if record.seeds == 1:
         found.append("With one seed, the intervals cover the choice of test articles but not the luck of the search.")
     return found

@@ -74,7 +74,8 @@ class CompareRecord(BaseModel):
     simulated: bool
     finished: bool = False
     test_counts: dict[str, int] = {}
-    rarer_class_counts: dict[str, int] = {}
+    of_rarer_class: int | None = None
+    """Among the clean test items."""
     validation_tokens: int = 0
     """What it costs to score the start once on all held-out items."""
     entries: list[Entry] = []

@@ -18,7 +18,7 @@ from salf.experiments.comparing.material import Ground, add_fixed_rewrites, read
 from salf.experiments.comparing.record import CompareRecord, Entry
 from salf.experiments.comparing.repeating import falls_short, refuse_to_shrink
 from salf.experiments.comparing.report import write_report
-from salf.experiments.comparing.scoring import Scorer
+from salf.experiments.comparing.scoring import CLEAN, Scorer
 from salf.experiments.comparing.standings import saving, score_interval, standings
 from salf.experiments.folder import CONFIG_FILE, Run, open_run
 from salf.experiments.tracking.simple import ChildRun, log_run
@@ -44,8 +44,8 @@ def compare(config: CompareConfig, tell: Tell = lambda message: None) -> Compare
     ground = read_ground(config)
     refuse_to_shrink(config)
     cap = WholeCap.of(config)
-    with open_run(config.model_copy(update={"max_tokens": cap.tokens})) as run:
-        run.models.meter.max_cost = cap.cost
+    with open_run(config.model_copy(update={"max_tokens": None}), default_cap=False) as run:
+        run.models.meter.max_tokens, run.models.meter.max_cost = cap
         stored = tomllib.loads((run.folder / CONFIG_FILE).read_text(encoding="utf-8"))
         write_atomically(run.folder / CONFIG_FILE, tomli_w.dumps({**stored, "max_tokens": config.max_tokens}))
         runs = f"{counted(config.runs, 'run')} of at most {counted(config.max_tokens, 'token')}."
@@ -84,10 +84,7 @@ class Comparison:
         with suppress(BudgetReached):
             scorer = self.prepare()
             record.test_counts = {view: len(items) for view, items in scorer.views.items()}
-            record.rarer_class_counts = {
-                view: min(sum(item.label == label for item in items) for label in LABELS)
-                for view, items in scorer.views.items()
-            }
+            record.of_rarer_class = min(sum(item.label == label for item in scorer.views[CLEAN]) for label in LABELS)
             for seed in range(config.seed, config.seed + config.seeds):
                 record.entries += self.play_seed(scorer, contestants, seed)
             record.finished = True

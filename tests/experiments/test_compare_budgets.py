@@ -47,6 +47,7 @@ def test_a_model_with_no_price_is_capped_in_tokens_until_it_is_given_one(data, t
         said = compare(data, tmp_path / "out", server, "--model", "openai/own", budget=1000)
         assert "capped at 4,000 tokens" in said.err and "[prices]" in said.err
         assert 0 < server.tokens <= 4000
+        assert "capped at 3,010 " in compare(data, tmp_path / "out", server, "--model", "openai/own", budget=10).err
         compare(source, tmp_path / "out", server, "--model", "openai/own", budget=1000)
     assert CompareRecord.read(tmp_path / "out").finished
 
