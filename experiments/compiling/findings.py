@@ -71,7 +71,7 @@ def cautions(record: CompileRecord) -> list[str]:
             "A detector can score well here by reading length, and fail on other data."
         )
     if clean := find_score(record, "result", "clean"):
-        found += few_test_items(clean.n, min(record.counts["test"].values()))
+        found += few_test_items(clean.n, min(record.counts.get("test", {}).values(), default=None))
     return found
 
 
