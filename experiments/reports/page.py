@@ -102,6 +102,10 @@ def show(cell: Cell) -> str:
     return f"{cell:,}" if isinstance(cell, int) else cell
 
 
+def signed(change: Interval) -> str:
+    return f"{change.value:+z.3f} ({change.low:+z.3f} to {change.high:+z.3f})"
+
+
 def render_page(title: str, blocks: Sequence[Block]) -> str:
     templates = Environment(
         loader=PackageLoader("salf.experiments.reports"),

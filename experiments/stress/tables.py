@@ -4,9 +4,8 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
-from salf.experiments.reports.page import Cell, Table
+from salf.experiments.reports.page import Cell, Table, signed
 from salf.experiments.stress.record import AttackResult, Protocol, StressRecord
-from salf.metrics.intervals import Interval
 
 _SCORES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "f1_fake": "F1 fake", "f1_real": "F1 real"}
 
@@ -29,10 +28,6 @@ def attack_name(record: StressRecord, attack: AttackResult) -> str:
     return f"{attack.round}: " + (
         f"tuned against {short_name(record, attack.tuned_against)}" if attack.tuned_against else "untuned"
     )
-
-
-def signed(change: Interval) -> str:
-    return f"{change.value:+z.3f} ({change.low:+z.3f} to {change.high:+z.3f})"
 
 
 def overview(record: StressRecord) -> Table:

@@ -13,6 +13,7 @@ from salf.experiments.reports.page import (
     Quote,
     Section,
     Table,
+    signed,
     write_page,
 )
 from salf.experiments.study import report_items, report_raters, report_tests
@@ -52,10 +53,7 @@ def summary(record: StudyRecord) -> str:
                 f"Routing gains nothing: no topic is clearly better served than by the best single detector ({rival})."
             )
         outcome = "beats" if gain.low > 0 else "is worse than" if gain.high < 0 else "does not clearly beat"
-        return (
-            f"The router {outcome} the best single detector ({rival}) on the test items: "
-            f"macro-F1 {gain.value:+z.3f} ({gain.low:+z.3f} to {gain.high:+z.3f})."
-        )
+        return f"The router {outcome} the best single detector ({rival}) on the test items: macro-F1 {signed(gain)}."
     if not sources:
         return "The budget ran out before any item was rated."
     total = sum(source.overall.n for source in sources)
