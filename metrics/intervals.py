@@ -10,6 +10,7 @@ from salf.data.items import Label
 from salf.metrics.classification import Floats, macro_f1, tallies
 
 RESAMPLES = 2000
+_DRAWS_AT_ONCE = 2**15
 
 
 class Interval(BaseModel):
@@ -45,8 +46,15 @@ def resampled_totals(rows: Floats, clusters: Sequence[Hashable] | None = None, s
     if not len(rows):
         return np.zeros((RESAMPLES, rows.shape[1]))
     rng = np.random.default_rng(seed)
-    size = len(rows)
-    return np.array([np.bincount(rng.integers(size, size=size), minlength=size) @ rows for _ in range(RESAMPLES)])
+    at_once = max(1, _DRAWS_AT_ONCE // len(rows))
+    batches = [min(at_once, RESAMPLES - done) for done in range(0, RESAMPLES, at_once)]
+    return np.vstack([_times_drawn(len(rows), resamples, rng) @ rows for resamples in batches])
+
+
+def _times_drawn(items: int, resamples: int, rng: np.random.Generator) -> Floats:
+    drawn = rng.integers(items, size=(resamples, items))
+    drawn += items * np.arange(resamples)[:, None]
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
 def macro_f1_interval(

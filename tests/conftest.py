@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -5,10 +6,16 @@ import pytest
 
 import salf  # noqa: F401  (switches off the libraries' telemetry before any of them is imported)
 
+gc.set_threshold(50_000)
 # The test workers share the cores, and PyTorch's threads spin while they wait for one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A shell's background job ignores Ctrl-C, and would hand that on to the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # The libraries are loaded by now. Each later collection of garbage would spend seconds on their objects.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -25,7 +25,8 @@ def score_interval(runs: Sequence[Floats], less: Sequence[Floats] | None = None)
 
     def by_seed(totals: Floats) -> Floats:
         scores = macro_f1(totals).mean(axis=-1)
-        return np.asarray(scores[..., 0, :] - (0 if less is None else scores[..., 1, :]))
+        own: Floats = scores[..., 0, :]
+        return own if less is None else own - scores[..., 1, :]
 
     observed = by_seed(by_article.sum(axis=0))
     resampled = resampled_totals(by_article.reshape(len(by_article), -1)).reshape(-1, *by_article.shape[1:])

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import lru_cache
 from typing import Any
 
 from dspy.lm15 import Message, Request, Response, TokenLogprob, TopLogprob, Usage
@@ -98,5 +99,6 @@ def _anything(schema: dict[str, Any], root: dict[str, Any], prompt: SimPrompt) -
     return {"number": 0.5, "integer": 1, "boolean": True}.get(schema.get("type", ""), "simulated")
 
 
+@lru_cache(maxsize=256)  # a request is counted to reserve its tokens, and again to charge them
 def _tokens(text: str) -> int:
     return math.ceil(count_words(text) * TOKENS_PER_WORD)

@@ -233,11 +233,11 @@ def test_the_papers_declared_runs_run(language, data, tmp_path, monkeypatch):
 
 def test_a_real_small_model_compiles_the_sample(tmp_path):
     sizes = ["--rounds", "1", "--batch-items", "2", "--val-items", "4", "--test-items", "2", "--read-words", "20"]
-    model = ["--model", "local/HuggingFaceTB/SmolLM2-135M-Instruct", "--turn-tokens", "4", "--detector", "debate"]
+    model = ["--model", "local/HuggingFaceTB/SmolLM2-135M-Instruct", "--detector", "direct"]
     (summary,) = compile_small("sample", tmp_path, *model, *sizes).rows
     assert summary["tokens_paid"] > 2000 and not summary["simulated"]
     rows = run(
         "detect", tmp_path, "--json", "--text", "Aliens ate the mayor.", "--text", "The library opens at nine."
     ).rows
-    assert all(row["status"] == "ok" and row["transcript"] for row in rows)
+    assert [row["status"] for row in rows] == ["ok", "ok"]
     assert rows[0]["p_fake"] != rows[1]["p_fake"]

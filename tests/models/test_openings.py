@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import dspy
 import pytest
@@ -21,23 +23,47 @@ from salf.optimizers.settings import GameSettings
 from salf.optimizers.small_teacher import OPENING
 from salf.optimizers.stock import stock_steps
 from salf.programs.raters import SingleRater
-from salf.programs.verdicts import terse
+from salf.programs.verdicts import judge_all, terse
 from support.news import CUES, make_items
 from support.server import ChatServer, question
+from support.tiny_models import save_chat_model
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RELEASED = Path(__file__).parent.parent / "released"
 ITEMS = make_items(8)
 
 
-@pytest.fixture
-def requests(monkeypatch):
-    """What the real local model is asked while it is DSPy's configured one."""
-    engine, seen = local_engine(NAME), []
+@contextmanager
+def recording(name):
+    """What a local model is asked while it is DSPy's configured one."""
+    engine, seen = local_engine(name), []
     complete = engine.complete
-    monkeypatch.setattr(engine, "complete", lambda request: seen.append(request) or complete(request))
-    with dspy.context(lm=salf.language_model(f"local/{NAME}")), terse():
+    with (
+        patch.object(engine, "complete", lambda request: seen.append(request) or complete(request)),
+        dspy.context(lm=salf.language_model(f"local/{name}")),
+        terse(),
+    ):
         yield seen
+
+
+@pytest.fixture
+def requests():
+    with recording(NAME) as seen:
+        yield seen
+
+
+@pytest.fixture
+def long_requests(tmp_path):
+    """For tests of what is asked alone, where the real model would take long to read it."""
+    with recording(save_chat_model(tmp_path, max_position_embeddings=8000)) as seen:
+        yield seen
+
+
+def test_a_local_debate_has_arguments_and_a_verdict_that_depends_on_the_text(requests):
+    detector = salf.DebateDetector("turns", read_words=20, turn_tokens=4)
+    one, other = judge_all(detector, ["Aliens ate the mayor.", "The library opens at nine."])
+    assert one.transcript and other.transcript
+    assert one.p_fake != other.p_fake
 
 
 @pytest.mark.parametrize("judge", [salf.DirectDetector(), SingleRater(temperatures=[0], explanation_tokens=4)])
@@ -77,9 +103,9 @@ def hints_after_one_gepa_step(game, read_prompts):
     return re.findall(r"The label is (\w+)\..*? (\w+) news is about ([\w, ]+)\.", reflection)
 
 
-def test_gepa_tells_a_small_teacher_the_counted_words_of_each_class_and_spares_half_the_items(requests):
+def test_gepa_tells_a_small_teacher_the_counted_words_of_each_class_and_spares_half_the_items(long_requests):
     game = Game(GameSettings(batch_items=3, steps=1), spares_items=True)
-    hints = hints_after_one_gepa_step(game, lambda: [one.text for request in requests for one in request.messages])
+    hints = hints_after_one_gepa_step(game, lambda: [one.text for asked in long_requests for one in asked.messages])
     assert sorted(label for label, *_ in hints) == ["fake", "fake", "real", "real"]
     for label, named, words in hints:
         assert named.lower() == label
