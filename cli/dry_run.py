@@ -18,6 +18,9 @@ def print_estimate(subject: str, estimate: Estimate, as_json: bool) -> None:
     if as_json:
         print_json(estimate.model_dump())
         return
+    if not estimate.calls:
+        print("This run would call no model, so it costs no tokens.")
+        return
     cost = "an unknown price" if estimate.cost is None else f"${estimate.cost:.2f}"
     print(f"{subject} would make about {estimate.calls:,} calls,")
     minutes = counted(max(1, round(estimate.seconds / 60)), "minute")

@@ -29,6 +29,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from salf.data.reading import read_items
+    from salf.experiments.compiling.learnt import count_learnt, describe_learnt
     from salf.experiments.evaluation import evaluate
 
     options = use_options(args)
@@ -40,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
     try:
         for file, items in files:
             results.append(evaluate(detector, items, file, args.at_false_alarms, args.prevalence))
+            results[-1].trained_on = learnt = count_learnt(args.folder, items)
+            if learnt:
+                say(f"{file}: {describe_learnt(args.folder, learnt, len(items))}")
             if len({item.label for item in items}) == 1:
                 say(f"{file} holds only {items[0].label} items, so go by accuracy: macro-F1 cannot pass .5 there.")
             if unusable := unusable_causes(results[-1].statuses.items()):
@@ -82,6 +86,7 @@ def _print_results(results: list[Evaluation], args: argparse.Namespace) -> None:
         "calibration_error": "calibration error",
         "uncertain": "flagged uncertain",
         "coverage": "coverage",
+        **({"trained_on": "items seen in training"} if any(one.trained_on for one in results) else {}),
     }
     table: list[list[object]] = [[title, *(getattr(one, name) for one in results)] for name, title in rows.items()]
     table.insert(2, ["95% interval", *(f"{one.macro_f1_low:.3f}-{one.macro_f1_high:.3f}" for one in results)])

@@ -1,6 +1,8 @@
 """`salf stress`"""
 
 import argparse
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from salf.cli.flags import add_json, add_settings, given_settings
@@ -27,7 +29,9 @@ def run(args: argparse.Namespace) -> int:
     from salf.experiments.stress.rows import result_rows
     from salf.experiments.stress.running import run_stress
 
-    record = run_stress(config, say)
+    # A user's own target may print.
+    with redirect_stdout(sys.stderr):
+        record = run_stress(config, say)
     if args.json:
         for row in result_rows(record):
             print_json(row)

@@ -21,6 +21,7 @@ _BODY = (
 )
 _TITLE = ("title", "headline", "newstitle", "标题")
 _LABEL = ("label", "labels", "class", "veracity", "groundtruth", "verdict", "target", "标签")
+_RATING = ("rating", "textualrating", "reviewrating", "ruling", "评级")
 _ID = ("id", "itemid", "articleid", "newsid", "tweetid", "postid", "uid", "uuid", "编号")
 _SOURCE_ID = ("sourceid", "originalid")
 _YES_MEANS = {"isfake": "fake", "fake": "fake", "isreal": "real", "real": "real"}
@@ -54,8 +55,7 @@ def choose_columns(names: Collection[str], options: ReadOptions, *, labelled: bo
 
 def _text_columns(names: Collection[str], wanted: str | None) -> tuple[str, ...]:
     if wanted:
-        parts = [wanted] if _named(names, wanted) else wanted.split(",")
-        found = [_named(names, part) for part in parts]
+        found = _all_named(names, wanted)
         if None in found:
             raise _missing("text", wanted, names)
     else:
@@ -63,6 +63,18 @@ def _text_columns(names: Collection[str], wanted: str | None) -> tuple[str, ...]
     if not any(found):
         raise _missing("text", None, names)
     return tuple(name for name in found if name)
+
+
+def rating_columns(names: Collection[str], *, or_label: bool) -> list[str]:
+    """Where a fact-checker's rating may stand, likeliest first."""
+    return list(filter(None, (_first(names, _RATING), _first(names, _LABEL) if or_label else None)))
+
+
+def without_absent_columns(options: ReadOptions, names: Collection[str]) -> ReadOptions:
+    """`options`, less the columns that `names` lack, so that the usual ones are looked for in their place."""
+    given = options.model_dump(include={"text_column", "label_column", "id_column"}, exclude_none=True)
+    absent = [option for option, wanted in given.items() if None in _all_named(names, wanted)]
+    return options.model_copy(update=dict.fromkeys(absent))
 
 
 def has_body_or_label(names: Collection[str]) -> bool:
@@ -112,6 +124,11 @@ def _first(names: Collection[str], usual: Sequence[str]) -> str | None:
 def _named(names: Collection[str], wanted: str) -> str | None:
     name = column_name(wanted)
     return name if name in names else _first(names, [_squeezed(name)])
+
+
+def _all_named(names: Collection[str], wanted: str) -> list[str | None]:
+    parts = [wanted] if _named(names, wanted) else wanted.split(",")
+    return [_named(names, part) for part in parts]
 
 
 def _missing(role: str, wanted: str | None, names: Collection[str]) -> InputError:

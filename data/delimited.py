@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from salf.data.columns import PlacedRow, count_known_names
+from salf.data.labels import is_plain_label
 from salf.data.limits import MAX_ROW_CHARACTERS, row_too_long
 from salf.data.options import ReadOptions
 from salf.data.tables import HEAD_ROWS, could_be_names, find_header, named_rows
@@ -65,18 +66,37 @@ def _records(lines: Iterable[str], separator: str, header_index: int, width: int
     while True:
         place = f"line {feed.number}"
         try:
-            cells = next(reader)
+            cells: list[str] | None = next(reader)
         except StopIteration:
             return
         except csv.Error:
+            cells = None
+        if cells is None or _are_rows(feed.record, separator, width):
             # Many TSV files and lists know no quoting: there, a quote is part of the text.
             cells = feed.keep_first_line().rstrip("\r\n").split(separator)
             if separator not in ("\t", _NO_SEPARATOR) or len(cells) != width:
                 raise InputError(
                     f'{place} opens a quote that is not closed at the end of its cell: write a quote in a text as ""'
-                ) from None
+                )
         feed.end_record()
         yield place, cells
+
+
+def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
+    """Whether the lines of one quoted record are whole rows, between two stray quotes."""
+    if len(lines) < 2:
+        return False
+    rows = [line.rstrip("\r\n").split(separator) for line in lines if line.strip()]
+    if width < 2 or any(len(cells) != width for cells in rows):
+        return False
+    # Lines of prose can have as many separators each, but hardly a column of ids or labels too.
+    return any(map(_holds_ids_or_labels, zip(*rows, strict=True)))
+
+
+def _holds_ids_or_labels(column: Sequence[str]) -> bool:
+    cells = [cell.strip() for cell in column]
+    few_values = all(cells) and 3 * len(set(cells)) <= len(cells) and could_be_names(cells)
+    return few_values or all(cell.isdigit() or is_plain_label(cell) for cell in cells)
 
 
 class _Feed:
@@ -85,7 +105,7 @@ class _Feed:
     def __init__(self, lines: Iterable[str]) -> None:
         self.number = 1
         self._lines = iter(lines)
-        self._record: list[str] = []
+        self.record: list[str] = []
         self._again: deque[str] = deque()
 
     def __iter__(self) -> _Feed:
@@ -95,14 +115,14 @@ class _Feed:
         line = self._again.popleft() if self._again else next(self._lines)
         if len(line) >= MAX_ROW_CHARACTERS:
             raise row_too_long(self.number)
-        self._record.append(line)
+        self.record.append(line)
         return line
 
     def keep_first_line(self) -> str:
-        self._again.extendleft(reversed(self._record[1:]))
-        del self._record[1:]
-        return self._record[0]
+        self._again.extendleft(reversed(self.record[1:]))
+        del self.record[1:]
+        return self.record[0]
 
     def end_record(self) -> None:
-        self.number += len(self._record)
-        self._record.clear()
+        self.number += len(self.record)
+        self.record.clear()

@@ -55,6 +55,10 @@ class Originals:
         return max(likely, key=lambda pair: (pair[0].source_id is None, pair[1]))[0] if likely else None
 
 
+def resembles(rewrite: Item, original: Item) -> bool:
+    return _overlap(_wording(rewrite), _wording(original)) >= _MIN_OVERLAP
+
+
 def _wording(item: Item) -> set[str]:
     return set(terms(excerpt(item.text)))
 

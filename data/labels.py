@@ -28,7 +28,7 @@ class Labels:
     def meaning(self, value: object) -> Label | None:
         return self._meanings.get(_key(cell_text(value)))
 
-    def required(self, value: object, place: str) -> Label:
+    def required(self, value: object, place: str, column: str) -> Label:
         key = _key(cell_text(value))
         if not key:
             raise InputError(f"{place} has no label: label the row or remove it")
@@ -37,7 +37,8 @@ class Labels:
             self._keys.add(key)
             self._meanings = self._stated | self._implied()
         if key not in self._meanings:
-            raise InputError(self._why_unclear(key, place))
+            guessed = f" (read from the column {column!r}; --label-column names another)"
+            raise InputError(self._why_unclear(key, place) + ("" if self._options.label_column else guessed))
         return self._meanings[key]
 
     def _implied(self) -> dict[str, Label]:
@@ -64,6 +65,15 @@ class Labels:
         if self._options.fake_label:
             return f"--fake-label {self._options.fake_label} does not tell its labels apart, which are {found}"
         return f"the labels are {found}, and data sets disagree on which means fake: say it with --fake-label"
+
+
+def is_plain_label(text: str) -> bool:
+    return _key(text) in (*_FAKE, *_REAL, *_YES, *_NO)
+
+
+def is_code(label: str) -> bool:
+    """Whether `label` says nothing without a legend, as 1 or yes."""
+    return bool(re.fullmatch(r"-?[\d.]+|yes|no|y|n", _key(label)))
 
 
 def _stated_meanings(options: ReadOptions, yes_means: str | None) -> dict[str, Label]:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from salf.data.dividing import Side
 from salf.data.hygiene import left_out
-from salf.data.ids import Originals, with_unique_ids
+from salf.data.ids import Originals, resembles, with_unique_ids
 from salf.data.items import Item
 from salf.errors import InputError
+from salf.wording import counted
 
 _MAX_GENERATIONS = 20
+_COMPARED_PAIRS = 200
 
 
 def link(
@@ -21,6 +23,10 @@ def link(
     """
     if rewrites and not any(rewrite.source_id for rewrite in rewrites):
         raise InputError("the rewrites name no originals: add a column source_id with the id of each one's original")
+    notices = []
+    if any(map(_names_other_things, files.values())):
+        files = {side: [replace(item, source_id=None) for item in file] for side, file in files.items()}
+        notices.append("The column source_id is ignored: its values are ids of items with other stories.")
     originals = Originals()
     taken: set[str] = set()
     items: dict[Side, list[Item]] = {}
@@ -39,6 +45,8 @@ def link(
             is_rewrite = side == "train" and root is not None and root.label == item.label
             (linked if is_rewrite else items[side]).append(tied)
 
+    if linked:
+        notices.append(f"Took {counted(len(linked), 'row')} for rewrites, going by the column source_id.")
     orphans, conflicts, empty = [], [], []
     for given, rewrite in zip(rewrites, _renamed(rewrites, "rewrite", taken), strict=True):
         root = _root(rewrite, originals)
@@ -50,12 +58,23 @@ def link(
             conflicts.append(given)
         else:
             linked.append(replace(rewrite, source_id=root.id, label=root.label))
-    notices = [
+    notices += [
         *left_out(empty, "with no text", "rewrite"),
         *left_out(orphans, "whose original is missing or was left out", "rewrite"),
         *left_out(conflicts, "labelled otherwise than the original", "rewrite"),
     ]
     return items, linked, notices
+
+
+def _names_other_things(items: Sequence[Item]) -> bool:
+    """Whether `source_id` numbers outlets or the like: what it names has a source too, and tells another story."""
+    by_id = {item.id: item for item in items}
+    pairs = [(item, by_id[item.source]) for item in items if item.source != item.id and item.source in by_id]
+    named = {original.id: original for _, original in pairs}.values()
+    if 2 * sum(original.source != original.id for original in named) <= len(named):
+        return False
+    sample = pairs[:: 1 + len(pairs) // _COMPARED_PAIRS]
+    return 2 * sum(resembles(*pair) for pair in sample) < len(sample)
 
 
 def _without_self_references(items: Sequence[Item]) -> list[Item]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from salf.data import limits
-from salf.data.columns import Columns, PlacedRow, Row, cell_text, choose_columns
+from salf.data.columns import Columns, PlacedRow, Row, cell_text, choose_columns, without_absent_columns
 from salf.data.formats import file_rows
 from salf.data.hub import data_set_rows, names_data_set
 from salf.data.ids import with_unique_ids
@@ -30,15 +30,19 @@ def read_items(source: str | Path, options: ReadOptions | None = None, *, labell
     """
     options = _options_for(source, options)
     with _naming(source):
-        if Path(source).is_file() and Path(source).stat().st_size > limits.MAX_FILE_BYTES:
-            raise limits.file_too_large()
-        rows = list(_within_limits(_rows(source, options)))
-        if not rows:
-            raise InputError("it holds no items")
+        rows = _all_rows(source, options)
         items = with_unique_ids(_items(rows, _emptying(rows), options, labelled))
         if labelled and not any(item.text for item in items):
             raise InputError("every text is empty: name the text column with --text-column")
         return items
+
+
+def read_rewrites(source: str | Path, options: ReadOptions) -> list[Item]:
+    """`options` name the originals' columns. Rewrites often come from a program that gives the usual names."""
+    with _naming(source):
+        rows = _all_rows(source, options)
+        options = without_absent_columns(options, {name for _, row in rows for name in row})
+        return with_unique_ids(_items(rows, _emptying(rows), options, labelled=False))
 
 
 def stream_items(source: str | Path, options: ReadOptions | None = None, *, labelled: bool = False) -> Iterator[Item]:
@@ -88,6 +92,14 @@ def _rows(source: str | Path, options: ReadOptions) -> Iterator[PlacedRow]:
             yield from file_rows(file, path.name, options)
 
 
+def _all_rows(source: str | Path, options: ReadOptions) -> list[PlacedRow]:
+    if Path(source).is_file() and Path(source).stat().st_size > limits.MAX_FILE_BYTES:
+        raise limits.file_too_large()
+    if rows := list(_within_limits(_rows(source, options))):
+        return rows
+    raise InputError("it holds no items")
+
+
 def _within_limits(rows: Iterable[PlacedRow]) -> Iterator[PlacedRow]:
     size = 0
     for count, (place, row) in enumerate(rows, 1):
@@ -125,11 +137,11 @@ def _items(head: list[PlacedRow], rows: Iterable[PlacedRow], options: ReadOption
             columns = replace(choose_columns(names, options, labelled=False), label=columns.label)
         text = _text(place, row, columns)
         value = row.get(columns.label or "")
-        used = (*columns.text, columns.label, columns.id, columns.source_id)
+        used = (*columns.text, columns.label if labelled else None, columns.id, columns.source_id)
         yield Item(
             id=_id(row, columns.id) or str(number),
             text=text,
-            label=labels.required(value, place) if labelled and text else labels.meaning(value),
+            label=labels.required(value, place, columns.label or "") if labelled and text else labels.meaning(value),
             source_id=_id(row, columns.source_id) or None,
             columns={name: value for name, value in row.items() if name not in used},
         )

@@ -30,6 +30,8 @@ class Evaluation(Scores):
     uncertain: float
     stages: dict[str, int]
     statuses: dict[str, int]
+    trained_on: int | None = None
+    """How many of the items the detector learnt from, if its run's folder tells."""
 
 
 def evaluate(

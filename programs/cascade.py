@@ -6,6 +6,7 @@ from typing import Any, Literal
 import dspy
 from pydantic import BaseModel, ConfigDict
 
+from salf.data.items import LABELS, Label
 from salf.errors import InputError
 from salf.models.parallel import parallel_map
 from salf.models.roles import unless_a_run_is_active
@@ -82,7 +83,11 @@ class Cascade(Detector):
                 score = route.combine(score, opinion.score)
                 fields |= {name: opinion[name] for name in ("stage", "rules", "citations", "transcript")}
                 fields["reason"] = f"{opinion.reason} {fields['reason']}".strip()
-        return decided(score, self.calibration, doubts, **fields)
+        verdict = decided(score, self.calibration, doubts, **fields)
+        if verdict.stage == "screen" and not _pointing_to(verdict.label, reading):
+            rest = f"No phrase stands out as typical of {verdict.label} items: the verdict rests on the whole text."
+            verdict.reason = f"{rest} {verdict.reason}".strip()
+        return verdict
 
 
 def prompted_part(detector: dspy.Module) -> dspy.Module:
@@ -102,9 +107,13 @@ def _phrases(reading: Reading) -> tuple[dict[str, Any], ...]:
     return tuple({"text": text, "weight": round(weight, 3)} for text, weight in reading.phrases)
 
 
+def _pointing_to(label: Label, reading: Reading) -> list[str]:
+    return [text for text, weight in reading.phrases if (weight > 0) == (label == "fake")]
+
+
 def _reason(reading: Reading) -> str:
     sentences = []
-    for label, sign in (("fake", 1), ("real", -1)):
-        if phrases := [f'"{text}"' for text, weight in reading.phrases if sign * weight > 0]:
+    for label in LABELS:
+        if phrases := [f'"{text}"' for text in _pointing_to(label, reading)]:
             sentences.append(f"Wording such as {', '.join(phrases)} is typical of {label} items in the training data.")
     return " ".join(sentences)

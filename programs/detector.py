@@ -1,6 +1,6 @@
 """What all our detectors share, and what the prompted ones do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -54,7 +54,7 @@ class PromptedDetector(Detector):
         self.evidence = evidence
 
     def forward(self, text: str, **given: Any) -> dspy.Prediction:
-        text, opening, words_read, words = _as_read(text, self.read_words)
+        text, opening, words_read, words = _as_read(_checked(text), self.read_words)
         extent = {"words_read": words_read, "words": words}
         if not text:
             return unanswered("empty", **extent)
@@ -99,7 +99,16 @@ def _as_read(text: str, read_words: int) -> tuple[str, str, int, int]:
 def listed_texts(texts: Sequence[str]) -> Sequence[str]:
     if isinstance(texts, str):
         raise InputError("judge_many takes a list of texts; for one, call detector(text=...)")
-    return texts
+    # Iterating over these gives their column names or keys.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+        raise InputError("judge_many takes a list of texts, not a table: give it one column")
+    return [_checked(text) for text in texts]
+
+
+def _checked(text: object) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"a text must be a str, not {type(text).__name__}")
+    return text
 
 
 def steady(max_tokens: int) -> dict[str, Any]:

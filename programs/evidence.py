@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from salf.data.items import Item
+from salf.data.ratings import ratings_of
 from salf.errors import InputError
 from salf.text import excerpt, terms
 
@@ -23,6 +24,12 @@ class Document(BaseModel):
     text: str
     on_fake_news: bool = False
     """Labelled fake: a debunked claim, or the fact-check of one. Its passages say so, lest they be taken as true."""
+    rating: str = ""
+    """In the fact-checker's own words, where they are not just fake or real."""
+
+    def shown(self, passage: str) -> str:
+        rating = "fake" if self.on_fake_news else self.rating
+        return f"(Rated {rating}) {passage}" if rating else passage
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,13 @@ class Evidence:
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> Evidence:
-        return cls([Document(id=item.id, text=item.text, on_fake_news=item.is_fake) for item in items if item.text])
+        items = [item for item in items if item.text]
+        return cls(
+            [
+                Document(id=item.id, text=item.text, on_fake_news=item.is_fake, rating=rating)
+                for item, rating in zip(items, ratings_of(items), strict=True)
+            ]
+        )
 
     def __deepcopy__(self, memo: object) -> Evidence:
         return self
@@ -94,7 +107,7 @@ class Evidence:
             document, passage = self._passages[number]
             words = set(_opening_terms(document.text))
             if all(len(words & own) < _SAME_ARTICLE * len(words | own) for own in selves):
-                found[f"E{number + 1}"] = (document.id, f"(Rated fake) {passage}" if document.on_fake_news else passage)
+                found[f"E{number + 1}"] = (document.id, document.shown(passage))
         return Passages(found, searched=True)
 
 

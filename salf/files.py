@@ -16,7 +16,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     draft.replace(path)
 
 
-def write_json_lines(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
-    """Gzipped if the name says so."""
-    lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode(errors="replace")
+def write_json_lines(path: Path, rows: Iterable[Mapping[str, object]], encoding: str | None = None) -> None:
+    """Gzipped if the name says so. In another `encoding` than UTF-8, all but ASCII is escaped, so nothing is lost."""
+    text = "".join(json.dumps(row, ensure_ascii=bool(encoding)) + "\n" for row in rows)
+    lines = text.encode(encoding or "utf-8", errors="replace")
     write_atomically(path, gzip.compress(lines, compresslevel=1, mtime=0) if path.suffix == ".gz" else lines)

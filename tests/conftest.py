@@ -6,6 +6,7 @@ import pytest
 
 import salf  # noqa: F401  (switches off the libraries' telemetry before any of them is imported)
 
+# Collecting garbage among the libraries' millions of objects is slow, and finds little.
 gc.set_threshold(50_000)
 # The test workers share the cores, and PyTorch's threads spin while they wait for one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -13,8 +14,8 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_finish():
-    # The libraries are loaded by now. Each later collection of garbage would spend seconds on their objects.
+def pytest_sessionfinish():
+    # pytest and Python would each go through the libraries' objects again, for seconds.
     gc.freeze()
 
 

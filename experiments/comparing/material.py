@@ -6,7 +6,7 @@ import dspy
 
 from salf.data.hygiene import text_key
 from salf.data.items import Item
-from salf.data.reading import read_items
+from salf.data.reading import read_rewrites
 from salf.data.splits import balanced_sample
 from salf.errors import InputError
 from salf.experiments.comparing.config import CompareConfig
@@ -45,7 +45,7 @@ def read_ground(config: CompareConfig) -> Ground:
     """All bad input is refused here, before a model is called."""
     compile_config = config.as_compile()
     sides = read_sides(compile_config)
-    unmet = {text_key(item.text) for file in config.test_rewrites for item in read_items(file, config, labelled=False)}
+    unmet = {text_key(item.text) for file in config.test_rewrites for item in read_rewrites(file, config)}
 
     def side(items: list[Item], *, is_test: bool) -> Material:
         whole = Material.of(items)

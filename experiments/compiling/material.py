@@ -6,11 +6,10 @@ from pathlib import Path
 
 from salf.data.items import Item
 from salf.data.options import ReadOptions
-from salf.data.reading import read_items
+from salf.data.reading import read_items, read_rewrites
 from salf.data.splits import make_splits
 from salf.experiments.compiling.config import CompileConfig
-from salf.experiments.compiling.updating import ITEMS_FILE, Update
-from salf.files import write_json_lines
+from salf.experiments.compiling.updating import Update
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.debate import DebateDetector
 from salf.programs.detector import Detector, PromptedDetector
@@ -38,7 +37,7 @@ def read_sides(config: CompileConfig) -> Sides:
         update.fresh if update else items,
         val=val,
         test=test,
-        rewrites=[item for file in config.rewrites for item in read_items(file, config, labelled=False)],
+        rewrites=[item for file in config.rewrites for item in read_rewrites(file, config)],
         split_by=config.split_by,
         seed=config.seed,
     )
@@ -69,11 +68,8 @@ def starting_detector(config: CompileConfig) -> Detector:
     earlier = prompted_part(read_detector(config.earlier)[0]) if config.earlier else None
     evidence = earlier.evidence if earlier else None
     if config.evidence:
-        evidence = Evidence.of(
-            read_items(
-                config.evidence, ReadOptions(encoding=config.encoding, fake_label=config.fake_label), labelled=False
-            )
-        )
+        options = ReadOptions(encoding=config.encoding, fake_label=config.fake_label, real_label=config.real_label)
+        evidence = Evidence.of(read_items(config.evidence, options, labelled=False))
     program: PromptedDetector
     if config.detector == "direct":
         program = DirectDetector(config.read_words, evidence)
@@ -89,13 +85,3 @@ def starting_detector(config: CompileConfig) -> Detector:
         if isinstance(program, DebateDetector) and config.detector == "cascade"
         else program
     )
-
-
-def write_items(folder: Path, items: Sequence[Item]) -> None:
-    """What the detector learnt from, for `--from`."""
-    rows = (
-        {"id": item.id, "text": item.text, "label": item.label}
-        | ({"source_id": item.source_id, "synthetic": True} if item.source_id else {})
-        for item in items
-    )
-    write_json_lines(folder / ITEMS_FILE, rows)

@@ -9,7 +9,8 @@ from salf.data.items import LABELS
 from salf.errors import BudgetReached
 from salf.experiments import RESULT_FILE
 from salf.experiments.compiling.config import CompileConfig
-from salf.experiments.compiling.material import Sides, one_sided_rewrites, read_sides, starting_detector, write_items
+from salf.experiments.compiling.learnt import write_items
+from salf.experiments.compiling.material import Sides, one_sided_rewrites, read_sides, starting_detector
 from salf.experiments.compiling.record import CompileRecord
 from salf.experiments.compiling.report import write_report
 from salf.experiments.compiling.testing import TestBench

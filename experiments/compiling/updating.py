@@ -12,9 +12,9 @@ from salf.data.reading import read_items
 from salf.data.splits import MIN_PER_CLASS
 from salf.errors import InputError
 from salf.experiments.compiling.config import CompileConfig
+from salf.experiments.compiling.learnt import ITEMS_FILE
 from salf.experiments.folder import CONFIG_FILE
-
-ITEMS_FILE = "items.jsonl.gz"
+from salf.wording import counted
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Update:
         kept = [item for item in known if groups[item.text] not in reserved]
         notices = [f"Took {len(kept):,} items and the prompts from {folder.name}."]
         if again:
-            notices.append(f"{len(again):,} new items repeat earlier stories, so they are used for training only.")
+            notices.append(f"Used {counted(len(again), 'new item')} for training only, as repeats of earlier stories.")
         if len(kept) < len(known):
             notices.append(
                 f"Left out {len(known) - len(kept):,} earlier items that your held-out files repeat. The earlier "

@@ -11,6 +11,7 @@ import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
 from salf.appeals import APPEAL
+from salf.errors import InputError
 from salf.models.metered import Line, MeteredLM
 from salf.programs.cascade import Cascade, prompted_part
 from salf.programs.detector import Detector
@@ -38,6 +39,8 @@ _PARSING = {
 
 def export_detector(folder: Path) -> dict[str, Any]:
     detector, model = read_detector(folder)
+    if model == "none":
+        raise InputError(f"{folder} is a screen alone, which sends no messages: export it with --mlflow-model PATH")
     program = prompted_part(detector)
     lacks = _lacks(detector)
     program.evidence = None

@@ -14,14 +14,17 @@ JUDGING_FILE = "judging.jsonl"
 MEANING_FILE = "meaning.jsonl"
 
 
-def save_rewrites(folder: Path, made: Sequence[Sequence[Attack]]) -> int:
-    """Every attack's valid rewrites, as many of each class. Returns their number."""
+def save_rewrites(folder: Path, made: Sequence[Sequence[Attack]], encoding: str | None) -> int:
+    """Every attack's valid rewrites, as many of each class. Returns their number.
+
+    They take the data's `encoding`, since a compile reads all its files with one.
+    """
     items = balanced_valid(list({(one.item.id, one.text): one for attacks in made for one in attacks}.values()))
     rows = (
         {"id": item.id, "text": item.text, "label": item.label, "source_id": item.source_id, "synthetic": True}
         for item in items
     )
-    write_json_lines(folder / REWRITES_FILE, rows)
+    write_json_lines(folder / REWRITES_FILE, rows, encoding)
     return len(items)
 
 

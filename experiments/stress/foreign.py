@@ -1,6 +1,7 @@
 """Detectors that are not ours, each reduced to a function from texts to one answer per text."""
 
 import importlib
+import math
 import runpy
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -18,11 +19,15 @@ from salf.programs.classifier import TextClassifier
 from salf.programs.verdicts import judge_all, unanswered, verdict
 
 Judge = Callable[[Sequence[str]], list[dspy.Prediction]]
+_ROUNDING = 1e-6
 
 
 def from_probability(p_fake: float) -> dspy.Prediction:
-    if not 0 <= p_fake <= 1:
+    if math.isnan(p_fake):
         return unanswered("unparsable")
+    if not -_ROUNDING <= p_fake <= 1 + _ROUNDING:
+        raise InputError(f"it answered {p_fake:g}: a probability of fake lies between 0 and 1")
+    p_fake = min(max(p_fake, 0.0), 1.0)
     return verdict(label="fake" if p_fake >= 0.5 else "real", p_fake=float(p_fake))
 
 

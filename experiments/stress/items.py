@@ -7,7 +7,7 @@ from salf.data.duplicates import near_duplicate_groups
 from salf.data.hygiene import by_label, tidy
 from salf.data.items import LABELS, Item, Label
 from salf.data.linking import link
-from salf.data.reading import read_items
+from salf.data.reading import read_items, read_rewrites
 from salf.data.splits import balanced_sample, hold_out
 from salf.errors import InputError
 from salf.experiments.stress.config import LIVE_ITEMS, StressConfig
@@ -63,7 +63,7 @@ def gather_items(config: StressConfig, *, for_baselines: bool) -> StressItems:
 
 
 def _read_rewrites(file: str, items: Sequence[Item], config: StressConfig, notices: list[str]) -> list[Item]:
-    read = read_items(file, config, labelled=False)
+    read = read_rewrites(file, config)
     try:
         _, linked, link_notices = link({"test": items}, read)
     except InputError as error:

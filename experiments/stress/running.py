@@ -5,6 +5,7 @@ from pathlib import Path
 
 from salf.errors import BudgetReached, InputError
 from salf.experiments import RESULT_FILE
+from salf.experiments.compiling.learnt import count_learnt, describe_learnt
 from salf.experiments.folder import Run, open_run
 from salf.experiments.stress.config import StressConfig
 from salf.experiments.stress.exports import (
@@ -33,6 +34,9 @@ def run_stress(config: StressConfig, tell: Callable[[str], None] = lambda messag
     """Run the test, or resume it. A budget stop keeps the finished rounds. `tell` gets messages as they arise."""
     items = gather_items(config, for_baselines=any(name in BASELINES for name in config.target))
     targets = [open_target(name, config) for name in config.target]
+    for name in (target.name for target in targets if target.kind == "compiled"):
+        if learnt := count_learnt(Path(name), items.reported, config.read_words):
+            items.notices.append(describe_learnt(name, learnt, len(items.reported)))
     config.gate()  # a bad entailment model is refused before anything is written
     with open_run(_with_needed_model(config, targets)) as run:
         for target in targets:
@@ -53,7 +57,7 @@ def run_stress(config: StressConfig, tell: Callable[[str], None] = lambda messag
         except BudgetReached as stop:
             record.stopped = "budget"
             record.notices.append(f"Stopped early: {stop}. Raise the cap and repeat the command to go on.")
-        record.saved_rewrites = save_rewrites(run.folder, rounds.made)
+        record.saved_rewrites = save_rewrites(run.folder, rounds.made, config.encoding)
         record.saved_pairs = save_tasks(run.folder, rounds.made)
         if record.saved_rewrites:
             record.hardening_command = hardening_command(config)

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from salf.experiments.reports.page import Cell, Table, signed
-from salf.experiments.stress.record import AttackResult, Protocol, StressRecord
+from salf.experiments.stress.record import AttackResult, Comparison, Protocol, StressRecord
 
 _SCORES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "f1_fake": "F1 fake", "f1_real": "F1 real"}
 
@@ -30,6 +30,11 @@ def attack_name(record: StressRecord, attack: AttackResult) -> str:
     )
 
 
+def _part(comparison: Comparison) -> str:
+    """A file that rewrites only some items is measured against those."""
+    return f"the next round's {comparison.before.n:,} originals"
+
+
 def overview(record: StressRecord) -> Table:
     rows: list[list[Cell]] = []
     for target in record.targets:
@@ -38,6 +43,8 @@ def overview(record: StressRecord) -> Table:
         rows.append([name, "originals", scores.macro_f1, None, scores.false_alarm_rate, None, None])
         for attack, effect in record.attacks_on(target.name):
             both, fakes = effect.both_classes, effect.fakes_only
+            if both.before.n != scores.n:
+                rows.append(["", _part(both), both.before.macro_f1, None, both.before.false_alarm_rate, None, None])
             rows.append(
                 [
                     "",
@@ -65,6 +72,8 @@ def before_and_after(record: StressRecord, protocol: Protocol) -> Table:
         rows.append([short_name(record, target.name), "originals", *(getattr(target.scores, key) for key in _SCORES)])
         for attack, effect in record.attacks_on(target.name):
             comparison, name = getattr(effect, protocol), round_name(record, attack)
+            if comparison.before.n != target.scores.n:
+                rows.append(["", _part(comparison), *(getattr(comparison.before, key) for key in _SCORES)])
             cells: list[Cell] = []
             for key in _SCORES:
                 before, after = getattr(comparison.before, key), getattr(comparison.after, key)

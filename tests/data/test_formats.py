@@ -248,3 +248,21 @@ def test_a_text_file_is_read_without_heavy_libraries():
     script = "import sys; from salf.data.reading import read_items; read_items('sample'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"datasets", "pandas", "pyarrow", "numpy", "openpyxl", "dspy"} & set(loaded)
+
+
+@pytest.mark.parametrize("labels", [("fake", "real"), ("pants-fire", "half-true")])
+@pytest.mark.parametrize("ids", ["{}", "post-{}"])
+def test_two_stray_quotes_swallow_no_rows(tmp_path, labels, ids):
+    texts = ["Before", '"Opens', *(f"Between {number}" for number in range(5)), 'Closes"', "After"]
+    grid = [GRID[0], *([ids.format(number), text, labels[number % 2]] for number, text in enumerate(texts))]
+    tabs, commas = ("\n".join(map(separator.join, grid)) for separator in "\t,")
+    assert [item.text for item in read_items(saved(tmp_path, "a.tsv", tabs), labelled=False)] == texts
+    with pytest.raises(InputError, match="line 3 opens a quote"):
+        read_items(saved(tmp_path, "a.csv", commas), labelled=False)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_quoted_lines_that_only_look_like_rows_stay_one_text(tmp_path, separator):
+    text = f"Dear reader\nToday{separator} at noon\nSadly{separator} it rained"
+    file = saved(tmp_path, "a.csv", table([["label", "text"], ["fake", text], ["real", "No"]], delimiter=separator))
+    assert [item.text for item in read_items(file)] == [text, "No"]

@@ -6,7 +6,7 @@ import pytest
 from salf.data import limits
 from salf.data.duplicates import near_duplicate_groups
 from salf.data.options import ReadOptions
-from salf.data.reading import read_items, stream_items
+from salf.data.reading import read_items, read_rewrites, stream_items
 from salf.errors import InputError
 
 
@@ -156,3 +156,15 @@ def test_the_sample_is_balanced_marked_and_has_no_shortcut():
     for measure in len, lambda text: len(text.split()), lambda text: text.count("!"):
         for cut in {measure(item.text) for item in items}:
             assert 20 <= sum((measure(item.text) > cut) == item.is_fake for item in items) <= 40
+
+
+def test_a_label_column_that_was_guessed_is_named_when_its_values_are_no_labels(file_of):
+    with pytest.raises(InputError, match="column 'class'; --label-column"):
+        read_items(file_of({"text": "Goal!", "class": "sports", "verdict": "fake"}))
+
+
+@pytest.mark.parametrize("row", [{"id": "r", "text": "Body"}, {"key": "r", "msg": "Body", "text": "Other"}])
+def test_rewrites_have_the_columns_named_for_their_originals_or_the_usual_ones(file_of, row):
+    options = ReadOptions(text_column="msg", id_column="key", label_column="ruling")
+    (item,) = read_rewrites(file_of(row | {"source_id": 7}), options)
+    assert (item.id, item.text, item.source_id) == ("r", "Body", "7")

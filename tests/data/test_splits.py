@@ -123,7 +123,7 @@ def test_rewrites_inherit_labels_and_bad_ones_are_reported():
         ("inside", "n1", "fake"),
         ("second hand", "n1", "fake"),
     ]
-    assert ["'orphan'" in splits.notices[0], "'flipped'" in splits.notices[1]] == [True, True]
+    assert ["'orphan'" in splits.notices[1], "'flipped'" in splits.notices[2]] == [True, True]
     with pytest.raises(InputError, match="source_id"):
         make_splits(items, rewrites=make_items(3))
 
@@ -212,3 +212,21 @@ def test_balanced_sample():
     assert Counter(item.label for item in balanced_sample(items, 20, 3)) == {"fake": 6, "real": 14}
     assert balanced_sample(items, 20, 3)[:10] == balanced_sample(items, 10, 3) != balanced_sample(items, 10, 4)
     assert set(balanced_sample(items, 99, 3)) == set(items)
+
+
+def test_a_source_id_that_numbers_outlets_makes_no_rewrites():
+    rng = random.Random(0)
+    texts = [" ".join(f"w{rng.randrange(5000)}" for _ in range(30)) for _ in range(100)]
+    items = [Item(str(n), text, ("fake", "real")[n % 2], str(rng.randrange(6))) for n, text in enumerate(texts)]
+    splits = make_splits(items)
+    plain = make_splits([replace(item, source_id=None) for item in items])
+    assert (splits.train, splits.test, splits.rewrites) == (plain.train, plain.test, [])
+    assert "source_id is ignored" in splits.notices[0]
+
+
+def test_rewrites_in_the_main_file_are_counted_even_if_they_share_no_word_with_their_originals():
+    items = make_items(40)
+    translated = [Item(f"r{item.id}", f"Ganz anders {item.id}", item.label, item.id) for item in items[:6]]
+    splits = make_splits([*items, *translated])
+    assert len(splits.rewrites) == 6
+    assert "Took 6 rows for rewrites" in splits.notices[0]

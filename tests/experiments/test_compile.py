@@ -241,3 +241,23 @@ def test_a_real_small_model_compiles_the_sample(tmp_path):
     ).rows
     assert [row["status"] for row in rows] == ["ok", "ok"]
     assert rows[0]["p_fake"] != rows[1]["p_fake"]
+
+
+def test_scores_on_items_that_the_detector_learnt_from_say_so(compiled, tmp_path):
+    folder, _ = compiled
+    learnt = [Item(row["id"], row["text"].upper(), row["label"]) for row in stored_items(folder)[:7]]
+    items = [*learnt, *make_items(12, seed=5, prefix="u")]
+    mixed = write_items(tmp_path / "mixed.jsonl", items)
+    result = run("evaluate", folder, mixed, "--json")
+    assert result.rows[0]["trained_on"] == 7 and "trained on 7 of these 19 items" in result.err
+    assert run("evaluate", folder / "detector", mixed, "--json").rows[0]["trained_on"] is None
+    rewrites = write_items(tmp_path / "r.jsonl", [Item(f"r{i.id}", f"So: {i.text}", i.label, i.id) for i in items])
+    stressed = run("stress", mixed, "--target", folder, "--rewrites", rewrites, "--out", tmp_path / "out")
+    assert "trained on 7 of these 19 items" in stressed.err
+
+
+def test_a_screen_alone_has_no_calls_to_estimate_and_no_messages_to_export(data, tmp_path):
+    words = ["compile", data, "--model", "none", "--encoder", "none", "--out", tmp_path]
+    assert "call no model" in run(*words, "--dry-run").out
+    run(*words)
+    assert "--mlflow-model" in run("export", tmp_path, expect=2).err

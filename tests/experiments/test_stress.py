@@ -9,10 +9,11 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import salf
+from salf.data.reading import read_items
 from salf.experiments.config import load_config
 from salf.experiments.stress.config import StressConfig
 from salf.experiments.stress.record import StressRecord
-from salf.experiments.stress.tables import before_and_after, transfer
+from salf.experiments.stress.tables import before_and_after, overview, transfer
 from salf.experiments.study.plan import open_study
 from salf.programs.prompts import with_rules
 from support.commands import SMALL, hosted, run
@@ -85,6 +86,13 @@ def test_each_recorded_file_is_a_round_whatever_part_of_the_items_it_covers(home
     assert StressRecord.read(tmp_path / "out").hardening_command is None  # it would teach that reworded means fake
     rounds = by_round(stress(home, tmp_path / "both", "--target", target, "--rewrites", *files), target)
     assert (rounds[2]["n"], rounds[2]["fakes_only"]["n"], rounds[2]["macro_f1"]) == (20, 20, 1)
+    record = StressRecord.read(tmp_path / "both")
+    for table in (overview(record), before_and_after(record, "both_classes")):
+        assert [row[1] for row in table.rows[1:4]] == [
+            "1: fakes.jsonl",
+            "the next round's 20 originals",
+            "2: twice.jsonl",
+        ]
 
 
 def test_baselines_never_train_on_the_items_that_they_are_scored_on(tmp_path):
@@ -272,3 +280,19 @@ def test_bad_input_gets_one_line_and_no_folder(tmp_path, monkeypatch, words, com
 )
 def test_the_declared_runs_are_valid(path):
     assert load_config(StressConfig, path, {"out": "out"}).target
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_closing_command_reads_the_rewrites_whatever_the_datas_columns_and_encoding(tmp_path, encoding):
+    """The target prints, which must stay out of the JSON."""
+    rows = [f"{item.id},Café {item.text},{int(item.is_fake)}" for item in ITEMS]
+    (tmp_path / "news.csv").write_text("\n".join(["key,msg,ruling", *rows]), encoding)
+    (tmp_path / "loud.py").write_text("def judge(text):\n    print('debug')\n    return 0.9\n")
+    given = ["--id-column", "key", "--text-column", "msg", "--label-column", "ruling", "--fake-label", "1"]
+    given += ["--encoding", encoding, "--model", "sim", "--entailment-model", "none", "--rounds", "1"]
+    words = ["stress", tmp_path / "news.csv", "--target", f"{tmp_path}/loud.py:judge", "--out", tmp_path / "out"]
+    assert run(*words, *given, "--json").rows
+    command = shlex.split(StressRecord.read(tmp_path / "out").hardening_command)
+    run(*command[1:], *SMALL, "--model", "none")
+    rewrites = [item.text for item in read_items(f"{command[-1]}/items.jsonl.gz") if item.source_id]
+    assert rewrites and all("Café" in text for text in rewrites)

@@ -58,6 +58,11 @@ def test_an_ambiguous_answer_is_never_guessed(answer):
         read_answer(answer, None)
 
 
+def test_a_percentage_is_no_probability():
+    with pytest.raises(InputError, match="answered 73: a probability"):
+        read_answer(73.0, None)
+
+
 def test_a_callable_is_found_in_the_working_folder_asked_once_and_its_crash_is_no_verdict(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))

@@ -3,13 +3,19 @@ import subprocess
 import sys
 
 import dspy
+import pandas
 import pytest
 
 import salf
 from salf.data.items import Item
+from salf.data.options import ReadOptions
+from salf.data.reading import read_items
+from salf.errors import InputError
+from salf.metrics.calibration import Calibration
 from salf.programs.evidence import Evidence
 from salf.programs.loading import OtherModelWarning
 from salf.programs.prompts import instructions_of, with_instructions, with_rules
+from support.detectors import save_cascade
 from support.news import make_items
 from support.server import ChatServer, article, question, reply, wants_verdict
 
@@ -162,3 +168,49 @@ def test_someone_elses_detector_cannot_spend_a_key_or_redirect_calls(saved, tmp_
 def test_a_detector_that_cannot_be_read_whole_is_refused(saved, tmp_path, change, message):
     with pytest.raises(salf.InputError, match=message):
         salf.load(tampered(saved, tmp_path, change))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "fake_label", "shown"),
+    [
+        ("verdict", ["false", "Pants on Fire", "true"], None, ["false", "Pants on Fire", "true"]),
+        ("Textual Rating", ["Half\u200b True", ""], None, ["Half True", ""]),
+        ("label", ["fake", "misleading", "real"], None, ["fake", "misleading", ""]),
+        ("label", ["false", "false"], "1", ["false", "false"]),
+        ("label", ["true", "false"], "true", ["fake", ""]),
+        ("label", ["1", "0"], "1", ["fake", ""]),
+        ("is_fake", ["false", "false"], None, ["", ""]),
+        ("label,rating", ["real,False", "fake,"], None, ["False", "fake"]),
+    ],
+)
+def test_evidence_is_shown_with_the_rating_that_its_file_gives(tmp_path, header, cells, fake_label, shown):
+    file = tmp_path / "checks.csv"
+    file.write_text("\n".join([f"claim,{header}", *(f"Miracle {n},{cell}" for n, cell in enumerate(cells))]), "utf-8")
+    evidence = Evidence.of(read_items(file, ReadOptions(fake_label=fake_label), labelled=False))
+    salf.save(salf.DirectDetector(evidence=evidence), tmp_path, "sim")
+    passages = [passage for _, passage in salf.load(tmp_path).evidence.search(TEXT).found.values()]
+    assert passages == [f"(Rated {rating}) " * bool(rating) + f"Miracle {n}" for n, rating in enumerate(shown)]
+
+
+def test_evidence_rated_in_numbers_is_refused(tmp_path):
+    (tmp_path / "checks.csv").write_text("claim,label\nA cure,1\nA budget,0\n")
+    with pytest.raises(InputError, match="--fake-label"):
+        Evidence.of(read_items(tmp_path / "checks.csv", labelled=False))
+
+
+@pytest.mark.parametrize("texts", [pandas.DataFrame({"text": [TEXT] * 3}), {"a": TEXT}, [Item("a", TEXT)], [None]])
+def test_what_is_no_list_of_texts_is_refused(tmp_path, texts):
+    for detector in (salf.DirectDetector(), salf.load(save_cascade(tmp_path))):
+        with pytest.raises(InputError, match="text"):
+            detector.judge_many(texts)
+
+
+def test_a_screens_reason_always_speaks_of_the_label_that_it_gave(tmp_path):
+    cascade = salf.load(save_cascade(tmp_path))
+    cascade.routes = []
+    cascade.calibration = Calibration(threshold=1e-6)
+    verdict = cascade(text="committee")
+    assert verdict.label == "fake"
+    assert verdict.reason.startswith("No phrase stands out as typical of fake items")
+    assert "is typical of real items" in verdict.reason
+    assert "No phrase" not in cascade(text=TEXT).reason
