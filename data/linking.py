@@ -67,11 +67,13 @@ def link(
 
 
 def _names_other_things(items: Sequence[Item]) -> bool:
-    """Whether `source_id` numbers outlets or the like: what it names has a source too, and tells another story."""
+    """Whether `source_id` numbers outlets or the like. Wording alone cannot tell: a rewrite may be a translation."""
     by_id = {item.id: item for item in items}
     pairs = [(item, by_id[item.source]) for item in items if item.source != item.id and item.source in by_id]
     named = {original.id: original for _, original in pairs}.values()
-    if 2 * sum(original.source != original.id for original in named) <= len(named):
+    have_sources_too = 2 * sum(original.source != original.id for original in named) > len(named)
+    labels_differ = 5 * sum(item.label != original.label for item, original in pairs) > len(pairs)
+    if not have_sources_too and not labels_differ:
         return False
     sample = pairs[:: 1 + len(pairs) // _COMPARED_PAIRS]
     return 2 * sum(resembles(*pair) for pair in sample) < len(sample)

@@ -214,10 +214,11 @@ def test_balanced_sample():
     assert set(balanced_sample(items, 99, 3)) == set(items)
 
 
-def test_a_source_id_that_numbers_outlets_makes_no_rewrites():
+@pytest.mark.parametrize("outlet", [lambda n: n % 5, lambda n: (n + 2) % 6], ids=["other labels", "sources of sources"])
+def test_a_source_id_that_numbers_outlets_makes_no_rewrites(outlet):
     rng = random.Random(0)
     texts = [" ".join(f"w{rng.randrange(5000)}" for _ in range(30)) for _ in range(100)]
-    items = [Item(str(n), text, ("fake", "real")[n % 2], str(rng.randrange(6))) for n, text in enumerate(texts)]
+    items = [Item(str(n), text, ("fake", "real")[n % 2], str(outlet(n))) for n, text in enumerate(texts)]
     splits = make_splits(items)
     plain = make_splits([replace(item, source_id=None) for item in items])
     assert (splits.train, splits.test, splits.rewrites) == (plain.train, plain.test, [])
