@@ -14,11 +14,6 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_sessionfinish():
-    # pytest and Python would each go through the libraries' objects again, for seconds.
-    gc.freeze()
-
-
 @pytest.fixture(autouse=True, scope="session")
 def private_environment(tmp_path_factory):
     """Tests touch no cache, key or tracking server of the person who runs them."""
