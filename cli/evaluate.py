@@ -29,7 +29,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from salf.data.reading import read_items
-    from salf.experiments.compiling.learnt import count_learnt, describe_learnt
+    from salf.experiments.compiling.learnt import describe_learnt, learnt_among
     from salf.experiments.evaluation import evaluate
 
     options = use_options(args)
@@ -41,9 +41,10 @@ def run(args: argparse.Namespace) -> int:
     try:
         for file, items in files:
             results.append(evaluate(detector, items, file, args.at_false_alarms, args.prevalence))
-            results[-1].trained_on = learnt = count_learnt(args.folder, items)
+            learnt = learnt_among(args.folder, items)
+            results[-1].trained_on = None if learnt is None else len(learnt)
             if learnt:
-                say(f"{file}: {describe_learnt(args.folder, learnt, len(items))}")
+                say(f"{file}: {describe_learnt(args.folder, len(learnt), len(items))}")
             if len({item.label for item in items}) == 1:
                 say(f"{file} holds only {items[0].label} items, so go by accuracy: macro-F1 cannot pass .5 there.")
             if unusable := unusable_causes(results[-1].statuses.items()):

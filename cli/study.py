@@ -64,7 +64,7 @@ def _assign(args: argparse.Namespace) -> None:
     options = AssignOptions.checked(given_settings(args, AssignOptions))
     from salf.experiments.study.plan import assign
 
-    study = assign(options)
+    study = assign(options, say)
     packets = study.plan.packets
     if args.json:
         for rater, item_ids in packets.items():

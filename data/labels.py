@@ -95,4 +95,5 @@ def _key(label: str) -> str:
 
 
 def _keys(option: str | None) -> tuple[str, ...]:
-    return tuple(_key(value) for value in (option or "").split(",") if value.strip())
+    """The whole option too, since one label may hold a comma: "No, made up"."""
+    return tuple(_key(value) for value in (option, *option.split(",")) if value.strip()) if option else ()

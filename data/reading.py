@@ -61,6 +61,11 @@ def read_rows(source: str | Path, options: ReadOptions | None = None) -> Iterato
         yield from (row for _, row in _rows(source, _options_for(source, options)))
 
 
+def text_of_row(row: Row) -> str:
+    """As if a file held `row`, under the usual column names."""
+    return _text("a row", row, choose_columns(row, ReadOptions(), labelled=False))
+
+
 def _is_sample(source: str | Path) -> bool:
     return str(source) == SAMPLE_NAME and not Path(source).is_file()
 

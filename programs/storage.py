@@ -99,6 +99,8 @@ def detector_home(folder: str | Path) -> Path:
     for home in (Path(folder) / DETECTOR_FOLDER, Path(folder)):
         if (home / DETECTOR_FILE).is_file():
             return home
+    if (Path(folder) / "router.json").is_file():
+        raise InputError(f"{folder} holds a router, but this takes one compiled detector")
     if several := sorted(Path(folder).glob(f"{DETECTORS_FOLDER}/*/{DETECTOR_FOLDER}")):
         raise InputError(f"{folder} holds several detectors: name one, such as {several[0].parent}")
     raise InputError(f"{folder} holds no compiled detector: give the --out folder of `salf compile`")

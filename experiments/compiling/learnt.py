@@ -21,15 +21,15 @@ def write_items(folder: Path, items: Sequence[Item]) -> None:
     write_json_lines(folder / ITEMS_FILE, rows)
 
 
-def count_learnt(folder: Path, items: Sequence[Item], words: int = DEFAULT_READ_WORDS) -> int | None:
-    """How many of `items` have the first `words` words of one that was learnt. None without the run's folder."""
+def learnt_among(folder: Path, items: Sequence[Item], words: int = DEFAULT_READ_WORDS) -> list[Item] | None:
+    """The `items` that have the first `words` words of one that was learnt. None without the run's folder."""
     if not (folder / ITEMS_FILE).is_file():
         return None
     # Cutting every training text would take longer than scoring a small file.
     starts = {_start(item.text) for item in items}
     texts = (row["text"] for row in read_rows(folder / ITEMS_FILE))
     learnt = {text_key(excerpt(text, words)) for text in texts if _start(text) in starts}
-    return sum(text_key(excerpt(item.text, words)) in learnt for item in items)
+    return [item for item in items if text_key(excerpt(item.text, words)) in learnt]
 
 
 def describe_learnt(detector: str | Path, learnt: int, items: int) -> str:

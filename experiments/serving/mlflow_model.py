@@ -22,7 +22,7 @@ def save_mlflow_model(detector_folder: Path, destination: Path) -> None:
     import mlflow
     from mlflow.types import ColSpec, Schema
 
-    inputs = Schema([ColSpec("string", "text"), ColSpec("string", "id", required=False)])
+    inputs = Schema([ColSpec("string", name, required=name == "text") for name in ("text", "id", "title", "headline")])
     # MLflow warns that it has no example to try the model on, but trying it could call a paid model.
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore", category=UserWarning):
         detector = Path(scratch, "detector")
@@ -31,7 +31,8 @@ def save_mlflow_model(detector_folder: Path, destination: Path) -> None:
             shutil.copyfile(file, detector / file.name)
         mlflow.pyfunc.save_model(
             destination,
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            # A copy, since MLflow records the path, and ours may hold the user's name.
+            python_model=shutil.copy(Path(__file__).with_name("pyfunc.py"), scratch),
             artifacts={"detector": str(detector)},
             code_paths=[str(_copy_code(Path(scratch)))],
             signature=mlflow.models.ModelSignature(inputs),

@@ -37,8 +37,6 @@ def detect_on_ray(
     Each worker gets an equal share of the caps, and gives the status `budget` once its share is spent.
     """
     require_extra("ray", "ray", "--ray (on Python 3.14, as Ray has no release for 3.15)")
-    if (Path(folder) / "router.json").is_file():
-        raise InputError("--ray runs one compiled detector, not a router: run the router without --ray")
     files = {file.name: file.read_bytes() for file in detector_files(detector_home(folder))}
     # Refuses bad options before a cluster starts, and tells the caps, default ones included.
     _, bound = open_detector(folder, options)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from salf.errors import BudgetReached, InputError
 from salf.experiments import RESULT_FILE
-from salf.experiments.compiling.learnt import count_learnt, describe_learnt
+from salf.experiments.compiling.learnt import describe_learnt, learnt_among
 from salf.experiments.folder import Run, open_run
 from salf.experiments.stress.config import StressConfig
 from salf.experiments.stress.exports import (
@@ -35,8 +35,8 @@ def run_stress(config: StressConfig, tell: Callable[[str], None] = lambda messag
     items = gather_items(config, for_baselines=any(name in BASELINES for name in config.target))
     targets = [open_target(name, config) for name in config.target]
     for name in (target.name for target in targets if target.kind == "compiled"):
-        if learnt := count_learnt(Path(name), items.reported, config.read_words):
-            items.notices.append(describe_learnt(name, learnt, len(items.reported)))
+        if learnt := learnt_among(Path(name), items.reported, config.read_words):
+            items.notices.append(describe_learnt(name, len(learnt), len(items.reported)))
     config.gate()  # a bad entailment model is refused before anything is written
     with open_run(_with_needed_model(config, targets)) as run:
         for target in targets:

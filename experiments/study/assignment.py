@@ -24,8 +24,8 @@ def assign_balanced(items: Sequence[Item], options: PacketOptions, seed: int) ->
         stories = len({item.source for item in pool})
         if stories < wanted:
             raise InputError(
-                f"a packet needs {wanted} {label} stories, but there are {stories} (an item and its rewrites are one "
-                f"story): add items or lower {flag}"
+                f"a packet needs {wanted} {label} stories, but there are {stories} (an item, its copies and its "
+                f"rewrites are one story): add items or lower {flag}"
             )
     rng = np.random.default_rng(seed)
     packets: list[list[Item]] = [[] for _ in range(_count_packets(len(fakes), options))]

@@ -4,7 +4,6 @@ import base64
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import dspy
@@ -20,10 +19,14 @@ from salf.models.parallel import parallel_map
 from salf.models.roles import Models
 from salf.programs.raters import BatchRater, SingleRater
 from salf.programs.strategies import StrategyTagger
+from salf.wording import unusable_causes
 
 IMAGE_MODES = ("together", "text-first", "image-first")
 # A longer reading list was hardly read at one sitting, and would not fit one call.
 _LONGEST_PACKET = 50
+
+_Answer = tuple[str, dspy.Prediction, str]
+"""An item's id, the verdict on it, and its packet."""
 
 
 def choose_work(
@@ -76,20 +79,32 @@ def check_image_modes(items: Sequence[Item], config: JudgeConfig) -> None:
         image_as_jpeg(item)  # an unreadable one is refused before anything is paid for
 
 
-def rate(mode: Mode, items: Sequence[Item], packets: Packets, config: JudgeConfig) -> tuple[list[Rating], bool]:
+def rate(
+    mode: Mode, items: Sequence[Item], packets: Packets, config: JudgeConfig, notices: list[str]
+) -> tuple[list[Rating], bool]:
     """The ratings that the budget allowed, and whether those are all. Image modes skip items without an image."""
     model = config.endpoint("detector").model
-    rating = partial(Rating, f"{model.rstrip('/').rpartition('/')[2]} {mode}", model)
-    settings: dict[str, Any] = config.model_dump(include={"temperatures", "explanation_tokens", "read_words"})
-    if mode == "batch":
-        texts, batch_rater = {item.id: item.text for item in items}, BatchRater(**settings)
-        batches = _within_budget(lambda name: batch_rater(texts=[texts[i] for i in packets[name]]), list(packets), mode)
-        return [
-            rating(item_id, verdict.label, verdict.explanation, name)
-            for name, answer in batches
-            for item_id, verdict in zip(packets[name], answer.verdicts, strict=True)
-        ], len(batches) == len(packets)
+    source = f"{model.rstrip('/').rpartition('/')[2]} {mode}"
+    settings = config.model_dump(include={"temperatures", "explanation_tokens", "read_words"})
+    answers, is_whole = _by_packet(items, packets, settings) if mode == "batch" else _by_item(items, mode, settings)
+    if unusable := unusable_causes(Counter(answer.status for _, answer, _ in answers).items()):
+        notices.append(f"Some answers of {source} were unusable, and count as wrong: {unusable}.")
+    ratings = [Rating(source, model, item_id, one.label, one.explanation, packet) for item_id, one, packet in answers]
+    return ratings, is_whole
 
+
+def _by_packet(items: Sequence[Item], packets: Packets, settings: dict[str, Any]) -> tuple[list[_Answer], bool]:
+    texts, rater = {item.id: item.text for item in items}, BatchRater(**settings)
+    done = _within_budget(lambda name: rater(texts=[texts[i] for i in packets[name]]), list(packets), "batch")
+    return [
+        (item_id, verdict, name)
+        for name, answer in done
+        for item_id, verdict in zip(packets[name], answer.verdicts, strict=True)
+    ], len(done) == len(packets)
+
+
+def _by_item(items: Sequence[Item], mode: Mode, settings: dict[str, Any]) -> tuple[list[_Answer], bool]:
+    assert mode != "batch"
     rater = SingleRater(**settings) if mode == "single" else SingleRater(mode, **settings)
     work = [item for item in items if mode == "single" or column_text(item, "image")]
 
@@ -100,7 +115,7 @@ def rate(mode: Mode, items: Sequence[Item], packets: Packets, config: JudgeConfi
         return rater(text=item.text, image=image, title=column_text(item, "title"))
 
     done = _within_budget(judge, work, mode)
-    return [rating(item.id, answer.label, answer.explanation) for item, answer in done], len(done) == len(work)
+    return [(item.id, answer, "") for item, answer in done], len(done) == len(work)
 
 
 def tag_strategies(fakes: Sequence[Item]) -> tuple[dict[str, list[str]], bool]:

@@ -3,16 +3,18 @@
 import csv
 import json
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from salf.data.duplicates import near_duplicate_groups
 from salf.data.items import Item
 from salf.data.options import ReadOptions
 from salf.errors import InputError
+from salf.experiments.study.as_written import AS_WRITTEN_FILE, find_as_written
 from salf.experiments.study.assignment import Packets, assign_balanced, assign_pairs
 from salf.experiments.study.options import AssignOptions
 from salf.experiments.study.stories import Task, column_text, image_as_jpeg, locate_images, read_stories, task_of
@@ -61,12 +63,12 @@ def open_study(folder: Path) -> Study:
     return study
 
 
-def assign(options: AssignOptions) -> Study:
+def assign(options: AssignOptions, tell: Callable[[str], None] = lambda message: None) -> Study:
     """Deal the items and write the study. Repeating the command keeps the links and the answers."""
-    items = locate_images(read_stories([options.data], options), options.images_under())
+    items = locate_images(read_stories([options.data], options, tell), options.images_under())
     task = task_of(items)
     deal = assign_pairs if task == "meaning" else assign_balanced
-    plan = Plan(task=task, seed=options.seed, packets=deal(items, options, options.seed))
+    plan = Plan(task=task, seed=options.seed, packets=deal(_with_copies_as_one_story(items), options, options.seed))
     folder = options.out
     table, images = _portable(items)
     if is_study(folder):
@@ -82,12 +84,19 @@ def assign(options: AssignOptions) -> Study:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     write_atomically(folder / ITEMS_FILE, table)
+    write_atomically(folder / AS_WRITTEN_FILE, json.dumps(find_as_written(options.data, options)))
     (folder / LINKS_FILE).touch(mode=0o600)
     # Not from the seed, which is no secret.
     links = "".join(f"{rater},{secrets.token_hex(16)}\n" for rater in plan.packets)
     (folder / LINKS_FILE).write_text(f"rater,key\n{links}", encoding="utf-8")
     write_atomically(folder / PLAN_FILE, plan.model_dump_json(indent=1))
     return open_study(folder)
+
+
+def _with_copies_as_one_story(items: Sequence[Item]) -> list[Item]:
+    sources: dict[int, str] = {}
+    groups = near_duplicate_groups(items, similarity=1)
+    return [replace(item, source_id=sources.setdefault(g, item.source)) for item, g in zip(items, groups, strict=True)]
 
 
 def _portable(items: Sequence[Item]) -> tuple[str, dict[str, bytes]]:

@@ -4,28 +4,22 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from salf.data.columns import cell_text, column_name, listed
+from salf.data.columns import cell_text, listed
 from salf.data.labels import Labels
 from salf.data.options import ReadOptions
 from salf.data.reading import read_rows
 from salf.errors import InputError
+from salf.experiments import RESULT_FILE
 from salf.experiments.study.options import AnalyzeConfig
 from salf.experiments.study.plan import RATINGS_FILE, is_study
+from salf.experiments.study.rating_columns import choose_columns
+from salf.experiments.study.record import StudyRecord
 from salf.experiments.study.stories import Task
 from salf.text import clean
 
 VERDICTS_FILE = "verdicts.jsonl"
 """Where a run keeps the ratings that its models gave."""
 
-# In order of preference. A `label` beside a `rating` is more likely the truth than the verdict.
-_USUAL_NAMES = {
-    "item": ("item_id", "item", "story_id", "article_id", "id"),
-    "rater": ("rater", "rater_id", "reviewer", "annotator", "worker", "worker_id", "participant", "user", "model"),
-    "verdict": ("verdict", "answer", "judgement", "judgment", "prediction", "response", "rating", "label"),
-    "explanation": ("explanation", "reason", "comment"),
-    "source": ("source",),
-    "packet": ("packet",),
-}
 _MEANINGS = {"same": "same", "same meaning": "same", "changed": "changed", "meaning changed": "changed"}
 
 
@@ -54,12 +48,12 @@ def read_ratings(
     if len(names) != len(paths):
         raise InputError(f"--names gives {len(names)} names for {len(paths)} files of ratings: give one for each")
     for name, path in zip(names, paths, strict=True):
-        ratings = list(_read_file(path, name, task, options))
+        ratings = list(_read_file(path, name, item_ids, task, options))
         unknown = [rating.item_id for rating in ratings if rating.item_id not in item_ids]
         if len(unknown) == len(ratings):
             raise InputError(
                 f"{path}: it rates {listed(dict.fromkeys(unknown), 3)}, but the items have the ids "
-                f"{listed(item_ids, 3)}: give the items that were rated, or name their ids with --id-column"
+                f"{listed(item_ids, 3)}: give the items that were rated, or check --id-column and --item-column"
             )
         if unknown:
             notices.append(
@@ -71,6 +65,12 @@ def read_ratings(
         if repeats := len(ratings) - len(unknown) - (len(kept) - before):
             notices.append(f"{path.name}: {repeats:,} ratings repeat a rater and an item; the last of each counts.")
     return list(kept.values())
+
+
+def any_simulated(sources: Sequence[str]) -> bool:
+    """Whether one of `sources` is from a run on the simulated model."""
+    runs = [path.parent for path in map(_file_of, sources) if path.name == VERDICTS_FILE]
+    return any((run / RESULT_FILE).is_file() and StudyRecord.read(run).simulated for run in runs)
 
 
 def short_names(paths: Sequence[Path], wanted: Sequence[str]) -> list[str]:
@@ -91,12 +91,14 @@ def _file_of(source: str) -> Path:
     return path
 
 
-def _read_file(path: Path, name: str, task: Task, options: AnalyzeConfig) -> Iterator[Rating]:
+def _read_file(
+    path: Path, name: str, item_ids: Collection[str], task: Task, options: AnalyzeConfig
+) -> Iterator[Rating]:
     hints = ReadOptions(encoding=options.encoding, label_column=options.verdict_column)
     rows = [row for row in read_rows(path, hints) if any(map(cell_text, row.values()))]
     if not rows:
         raise InputError(f"{path}: it holds no ratings")
-    columns = _choose_columns(path, list(dict.fromkeys(name for row in rows for name in row)), options)
+    columns = choose_columns(path, rows, item_ids, options)
     table = [{role: cell_text(row.get(column)) for role, column in columns.items()} for row in rows]
     if not columns["rater"] and len({(row["source"], row["item"]) for row in table}) < len(table):
         raise InputError(f"{path}: items are rated more than once, but by whom? Name the column with --rater-column")
@@ -107,27 +109,10 @@ def _read_file(path: Path, name: str, task: Task, options: AnalyzeConfig) -> Ite
                 raise InputError(f"{path}: rating {number} has no {columns[role]}: fill it in or remove the row")
         source = name if options.names else clean(row["source"]) or name
         verdict = meanings.get(row["verdict"])
-        yield Rating(
-            source, clean(row["rater"]) or source, clean(row["item"]), verdict, row["explanation"], row["packet"]
-        )
-
-
-def _choose_columns(path: Path, names: Sequence[str], options: AnalyzeConfig) -> dict[str, str]:
-    """The column for each role; empty if there is none."""
-    present = {_letters(name): name for name in reversed(names)}
-    columns = {}
-    for role, usual in _USUAL_NAMES.items():
-        wanted: str | None = getattr(options, f"{role}_column", None)
-        candidates = map(_letters, [column_name(wanted)] if wanted else usual)
-        columns[role] = next((present[name] for name in candidates if name in present), "")
-        if not columns[role] and (wanted or role in ("item", "verdict")):
-            lack = f"no column {wanted!r}" if wanted else f"no {usual[0]} column"
-            raise InputError(f"{path}: {lack} among {listed(names)}: name it with --{role}-column")
-    return columns
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name))
+        item_id = clean(row["item"])
+        if item_id not in item_ids and item_id.removesuffix(".0").isdigit():  # as pandas writes whole numbers
+            item_id = item_id.removesuffix(".0")
+        yield Rating(source, clean(row["rater"]) or source, item_id, verdict, row["explanation"], row["packet"])
 
 
 def _verdict_meanings(path: Path, given: set[str], task: Task, options: AnalyzeConfig) -> Mapping[str, str | None]:
@@ -136,7 +121,10 @@ def _verdict_meanings(path: Path, given: set[str], task: Task, options: AnalyzeC
         meanings = {text: _MEANINGS.get(clean(text).lower()) for text in given}
         advice = "the meaning task takes same or changed"
     else:
-        labels = Labels(ReadOptions(fake_label=options.fake_verdict, real_label=options.real_verdict), None, given)
+        try:
+            labels = Labels(ReadOptions(fake_label=options.fake_verdict, real_label=options.real_verdict), None, given)
+        except InputError as error:
+            raise InputError(str(error).replace("--fake-label", "--fake-verdict")) from None
         meanings = {text: labels.meaning(text) for text in given}
         advice = "correct them, leave them blank, or list them under --fake-verdict and --real-verdict, with commas"
     if unclear := sorted(text for text in given if not meanings[text]):

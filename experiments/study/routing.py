@@ -12,6 +12,7 @@ from salf.data.items import Item, Label
 from salf.data.reading import read_items
 from salf.data.splits import hold_out
 from salf.errors import InputError
+from salf.experiments.compiling.learnt import learnt_among
 from salf.experiments.folder import Run
 from salf.experiments.study.detectors import NamedDetector
 from salf.experiments.study.options import RouteConfig
@@ -29,12 +30,15 @@ ROUTER_NAME = "topic router"
 _TEST_SHARE = 0.4
 
 
-def read_sides(config: RouteConfig, notices: list[str]) -> tuple[list[Item], list[Item]]:
-    """Validation and test items, with no story on both sides."""
+def read_sides(
+    config: RouteConfig, detectors: Sequence[NamedDetector], notices: list[str]
+) -> tuple[list[Item], list[Item]]:
+    """Validation and test items, with no story on both sides, and none that a detector learnt from."""
     val, tidied = tidy(read_items(config.data, config))
     notices += tidied
+    val = _unseen(val, config.data, detectors, notices)
     if config.test:
-        test = [item for item in read_items(config.test, config) if item.text]
+        test = _unseen([item for item in read_items(config.test, config) if item.text], config.test, detectors, notices)
         val = with_unique_ids(val, taken=[item.id for item in test])
         groups = near_duplicate_groups([*test, *val])
         tested = set(groups[: len(test)])
@@ -47,6 +51,17 @@ def read_sides(config: RouteConfig, notices: list[str]) -> tuple[list[Item], lis
         if len(side) < least or len({item.label for item in side}) < 2:
             raise InputError(f"a router needs {least} {name} items, of both classes; there are {len(side)}: add items")
     return val, test
+
+
+def _unseen(items: list[Item], file: str, detectors: Sequence[NamedDetector], notices: list[str]) -> list[Item]:
+    """Each detector is best on its own training items, so routing by those would seem to gain."""
+    learnt = {item.id: item for one in detectors for item in learnt_among(one.folder, items) or ()}
+    if 2 * len(learnt) > len(items):
+        raise InputError(
+            f"the detectors were trained on {len(learnt):,} of the {len(items):,} items in {file}: give others"
+        )
+    notices += left_out(list(learnt.values()), "that a detector was trained on")
+    return [item for item in items if item.id not in learnt]
 
 
 def fit_topics(val: Sequence[Item], config: RouteConfig) -> tuple[TopicModel, list[str]]:

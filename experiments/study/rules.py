@@ -16,6 +16,8 @@ RULES_FILE = "rules.txt"
 _FEWEST_ITEMS = 3
 _MOST_TEXTS = 600
 _MOST_STRATEGIES = 3
+_STRATEGY_LEAD = 2
+"""In standard errors, over the other fakes."""
 _PHRASES_PER_RULE = 6
 # Thousands of phrases are tried, so chance alone would pass a usual threshold of 2.
 _STANDARD_ERRORS = 3
@@ -45,8 +47,12 @@ def starting_rules(
 
 def _strategy_rules(missed: pd.Series, strategies: Values) -> list[str]:
     uses = [(name, was_missed) for item_id, was_missed in missed.items() for name in strategies.get(item_id, ())]
-    shares = pd.DataFrame(uses, columns=["name", "missed"]).groupby("name")["missed"].agg(["mean", "sum"])
-    worst = shares[(shares["sum"] >= _FEWEST_ITEMS) & (shares["mean"] >= missed.mean())]
+    shares = pd.DataFrame(uses, columns=["name", "missed"]).groupby("name")["missed"].agg(["mean", "sum", "size"])
+    shares["lead"] = [
+        excess(own, size, missed.sum() - own, len(missed) - size)
+        for own, size in zip(shares["sum"], shares["size"], strict=True)
+    ]
+    worst = shares[(shares["sum"] >= _FEWEST_ITEMS) & (shares["lead"] >= _STRATEGY_LEAD)]
     rules = []
     for name in worst.sort_values("mean", ascending=False, kind="stable").index[:_MOST_STRATEGIES]:
         known = STRATEGIES.get(name.split()[0])

@@ -7,6 +7,7 @@ from pathlib import Path
 from salf.data.items import Item
 from salf.errors import BudgetReached, InputError
 from salf.experiments import RESULT_FILE
+from salf.experiments.compiling.learnt import describe_learnt, learnt_among
 from salf.experiments.folder import IDENTITY_FILE, Run, open_run
 from salf.experiments.study import judging, routing
 from salf.experiments.study.analysis import analyse
@@ -16,7 +17,7 @@ from salf.experiments.study.detectors import open_detectors
 from salf.experiments.study.options import AnalyzeConfig, JudgeConfig, RouteConfig, StudyConfig
 from salf.experiments.study.outputs import store, write_ratings, write_tags
 from salf.experiments.study.plan import RATINGS_FILE, is_study, open_study
-from salf.experiments.study.ratings import Rating, read_ratings
+from salf.experiments.study.ratings import Rating, any_simulated, read_ratings
 from salf.experiments.study.record import StudyRecord
 from salf.experiments.study.stories import locate_images, read_stories, task_of
 from salf.models.journal import has_answers
@@ -30,9 +31,11 @@ def analyze(config: AnalyzeConfig) -> StudyRecord:
         raise InputError("there are no ratings to analyse: give their files after the items")
     notices: list[str] = []
     ratings = read_ratings(sources, {item.id: None for item in items}, task_of(items), config, notices)
+    simulated = any_simulated(sources)
     _make_way(config.out)
     with open_run(config) as run:
         record = _new_record(run, config, notices)
+        record.simulated |= simulated
         _analyse_into(record, items, ratings, packets, config)
         return store(record, run)
 
@@ -51,12 +54,16 @@ def judge(config: JudgeConfig) -> StudyRecord:
         work = locate_images(work, config.images_under())
     judging.check_image_modes(work, config)
     detectors = open_detectors(config.detectors, config)
+    for detector in detectors:
+        if learnt := learnt_among(detector.folder, work):
+            notices.append(describe_learnt(detector.name, len(learnt), len(work)))
+    simulated = any_simulated(sources)
     with open_run(config) as run:
         record = _new_record(run, config, notices)
-        record.simulated |= any(detector.model == "sim" for detector in detectors)
+        record.simulated |= simulated or any(detector.model == "sim" for detector in detectors)
         given: list[Rating] = []
         for mode in config.model_modes:
-            rated, is_whole = judging.rate(mode, work, packets or {}, config)
+            rated, is_whole = judging.rate(mode, work, packets or {}, config, record.notices)
             given += rated
             record.stopped = record.stopped if is_whole else "budget"
         for detector in detectors:
@@ -78,7 +85,7 @@ def route(config: RouteConfig) -> StudyRecord:
         raise InputError("--detectors takes two or more different compiled detectors, and no router")
     if any(one.folder.is_relative_to(config.out.resolve()) for one in detectors):
         raise InputError(f"{config.out} holds one of the detectors: choose another --out")
-    val, test = routing.read_sides(config, notices)
+    val, test = routing.read_sides(config, detectors, notices)
     check_columns(test, config.by)
     topics = routing.fit_topics(val, config)
     with open_run(config) as run:

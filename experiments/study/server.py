@@ -17,6 +17,7 @@ from werkzeug.exceptions import HTTPException
 from salf.data.items import Item
 from salf.errors import InputError
 from salf.experiments.study.answers import AnswerStore
+from salf.experiments.study.as_written import read_as_written
 from salf.experiments.study.plan import Study
 from salf.experiments.study.stories import CHOICES, column_text
 
@@ -36,6 +37,7 @@ def rating_app(study: Study, answers: AnswerStore) -> Flask:
     app = Flask(__name__, static_folder=None)
     raters = {key: rater for rater, key in study.keys().items() if rater in study.plan.packets}
     task = study.plan.task
+    as_written = read_as_written(study.folder)
 
     def rater_with(key: str) -> str:
         return raters.get(key) or abort(404)
@@ -48,12 +50,14 @@ def rating_app(study: Study, answers: AnswerStore) -> Flask:
         if position is None:
             return render_template("notice.html", heading="Thank you", text=f"All {total} of your answers are saved.")
         item = item_at(rater, position)
+        title, written = column_text(item, "title"), as_written.get(item.id, {})
+        text = item.text.removeprefix(f"{title}\n\n") if title else item.text
         return render_template(
             f"{task}.html",
             position=position,
             total=total,
-            title=(title := column_text(item, "title")),
-            text=item.text.removeprefix(f"{title}\n\n") if title else item.text,
+            title=written.get(title, title),
+            text=written.get(text, text),
             original=column_text(item, "original"),
             has_image=bool(column_text(item, "image")),
             longest_reason=_LONGEST_REASON,

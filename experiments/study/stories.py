@@ -2,12 +2,13 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from salf.data.columns import cell_text
+from salf.data.hygiene import left_out
 from salf.data.items import Item
 from salf.data.options import ReadOptions
 from salf.data.reading import read_items, read_rows, stream_items
@@ -30,12 +31,16 @@ def task_of(items: Sequence[Item]) -> Task:
     return "meaning" if all(column_text(item, "original") for item in items) else "verdict"
 
 
-def read_stories(sources: Sequence[str], options: ReadOptions) -> list[Item]:
+def read_stories(
+    sources: Sequence[str], options: ReadOptions, tell: Callable[[str], None] = lambda _: None
+) -> list[Item]:
     """The items of all the files that have a text. Ratings refer to them by id, so ids must not repeat."""
     items: list[Item] = []
     ids: Counter[str] = Counter()
     for source in sources:
         read = read_items(source, options)
+        for notice in left_out([item for item in read if not item.text], "with no text"):
+            tell(notice)
         # The reader tells repeated ids apart as 7 and 7#2, and makes a title the opening of its text.
         renamed = any("#" in item.id for item in read)
         ids.update(item.id for item in (stream_items(source, options) if renamed else read))
@@ -75,7 +80,11 @@ def image_as_jpeg(item: Item) -> bytes:
     path = column_text(item, "image")
     try:
         with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored).convert("RGBA")
+            image = ImageOps.exif_transpose(stored)
+            # Pillow would clip 16-bit greys, and leave a white picture.
+            image = (image.convert("I").point(lambda grey: grey / 257) if image.mode[0] == "I" else image).convert(
+                "RGBA"
+            )
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"item {item.id!r}: {path} cannot be read as an image: replace or remove it") from error
     image.thumbnail((_LONGEST_IMAGE_SIDE, _LONGEST_IMAGE_SIDE))

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -29,6 +30,7 @@ def test_the_model_holds_no_pickle_no_rewriter_and_asks_pypi_for_no_salf(packed)
     files = [path for path in (packed / "model").rglob("*") if path.is_file()]
     assert not [path for path in files if path.suffix in (".pkl", ".pyc") or path.read_bytes() == b"private"]
     assert not [path for path in files if b"class Rewriter" in path.read_bytes() or "optimizers" in path.parts]
+    assert str(Path(salf.__file__).parents[1]) not in (packed / "model" / "MLmodel").read_text()
     requirements = (packed / "model" / "requirements.txt").read_text().splitlines()
     assert any(line.startswith("dspy") for line in requirements)
     assert all("==" in line and not line.startswith("salf") for line in requirements)
@@ -57,5 +59,8 @@ def test_mlflow_serves_the_rows_of_detect_on_the_model_that_the_environment_name
         assert client.post("/invocations", json={"inputs": {"text": texts}}).json() == {"predictions": rows}
         named = client.post("/invocations", json={"dataframe_records": [{"id": "a", "text": texts[0]}]})
         assert named.json() == {"predictions": [rows[0] | {"id": "a"}]}
+        titled = [{"title": texts[1], "text": texts[0]}, {"text": f"{texts[1]}\n\n{texts[0]}"}]
+        first, second = client.post("/invocations", json={"dataframe_records": titled}).json()["predictions"]
+        assert first["p_fake"] == second["p_fake"] != rows[0]["p_fake"]
         assert client.post("/invocations", json={"dataframe_records": [{"body": "x"}]}).status_code == 400
     assert not any(tmp_path.iterdir())

@@ -3,12 +3,14 @@ import html
 import random
 from dataclasses import replace
 
+import pandas
 import pytest
 
 from salf.data.items import Item
 from salf.experiments.study.analysis import analyse
 from salf.experiments.study.options import AnalysisOptions
 from salf.experiments.study.ratings import Rating
+from salf.experiments.study.rules import starting_rules
 from salf.experiments.study.topics import discover_topics
 from salf.programs.prompts import read_rules
 from support.news import make_items, write_items
@@ -214,6 +216,14 @@ def test_ratings_from_elsewhere_are_read_and_a_new_analysis_replaces_the_old(ana
         ("item_id,rater,verdict\nx,a,fake\n", [], "it rates 'x', but the items have the ids '0'"),
         ("item_id,rater,verdict\n0,,fake\n", [], "rating 1 has no rater"),
         ("item_id,rater,verdict\n", [], "no ratings"),
+        (
+            "item_id,their_view,label\n0,fake,real\n1,fake,fake\n",
+            [],
+            "may be the truth, and the verdicts in 'their_view'",
+        ),
+        ("item_id,rater,score,label\n0,a,4,real\n0,b,2,real\n", [], "may be the truth"),
+        ("id,story,rater,verdict\n1,3,a,fake\n2,0,a,real\n3,3,b,real\n", [], "in 'id' or in 'story'"),
+        ("item_id,verdict\n0,2\n", ["--fake-verdict", "1,2", "--real-verdict", "2,3"], "check --fake-verdict"),
         ("item_id,rater,verdict\n0,a,fake\n", ["--by", "style"], "no column 'style'"),
     ],
 )
@@ -233,3 +243,20 @@ def test_the_run_is_in_mlflow_with_a_child_for_each_source(analyze, monkeypatch)
     runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
     accuracies = {run.info.run_name: run.data.metrics["accuracy"] for run in runs}
     assert accuracies == {"study out": pytest.approx(2 / 3), "people": 0.5, "model": 1}
+
+
+def test_verdicts_may_hold_commas_and_ids_may_end_as_pandas_writes_them(analyze):
+    choices = ["--fake-verdict", "No, made up", "--real-verdict", "Yes, it happened"]
+    (line,), _ = analyze('id,label,seconds\n0.0,"Yes, it happened",9\n1.0,"No, made up",12\n', *choices)
+    assert (line["n"], line["accuracy"]) == (2, 1)
+
+
+def test_strategies_that_have_no_bearing_on_misses_seldom_make_a_rule():
+    fakes = {item.id: item for item in make_items(160) if item.is_fake}
+    with_rules = 0
+    for seed in range(20):
+        rng = random.Random(seed)
+        rows = [{"item_id": name, "label": "fake", "verdict": "given", "correct": rng.random() < 0.5} for name in fakes]
+        strategies = {name: [rng.choice("abc")] for name in fakes}
+        with_rules += bool(starting_rules(pandas.DataFrame(rows), fakes, strategies, [], 0))
+    assert with_rules <= 4

@@ -107,3 +107,12 @@ def test_an_image_column_cannot_publish_other_files(tmp_path, image, complaint):
 def test_repeated_ids_are_refused(tmp_path):
     items = write_items(tmp_path / "items.jsonl", make_items(18) + make_items(2, seed=1))
     assert "2 items have the id 'n0'" in study("assign", items, "--out", tmp_path / "study", expect=2)[1]
+
+
+def test_no_rater_gets_two_copies_of_a_text_and_blank_items_are_reported(tmp_path):
+    items = make_items(8)
+    items += [*(replace(item, id=f"{item.id}-again") for item in items), Item("blank", "", "real")]
+    file = write_items(tmp_path / "items.jsonl", items)
+    lines, said = study("assign", file, "--fakes", 4, "--reals", 4, "--out", tmp_path / "out")
+    assert {len({name.removesuffix("-again") for name in line["items"]}) for line in lines} == {8}
+    assert "Left out 1 item with no text" in said

@@ -159,3 +159,15 @@ def test_a_compiled_detector_rates_a_study_on_its_own_model_and_the_runs_budget(
     assert (line["source"], line["n"], line["simulated"]) == ("mine", 20, True)
     assert line["accuracy"] > 0.7
     assert line["tokens_requested"] > 0
+
+
+def test_the_cause_of_unusable_answers_is_named(judge, tmp_path):
+    judge(make_items(4), lambda body: reply("Who knows?"))
+    assert "count as wrong: 4 unparsable" in (tmp_path / "out/report.html").read_text()
+
+
+def test_simulated_ratings_stay_marked_in_a_later_analysis(tmp_path):
+    items = write_items(tmp_path / "items.jsonl", make_items(4))
+    study("judge", items, "--model", "sim", "--out", tmp_path / "models")
+    (line,), _ = study("analyze", items, tmp_path / "models", "--out", tmp_path / "out")
+    assert line["simulated"]

@@ -1,3 +1,5 @@
+import html
+import io
 import json
 import shutil
 import subprocess
@@ -9,8 +11,10 @@ from dataclasses import replace
 
 import httpx
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from salf.data.items import Item
 from salf.errors import InputError
 from salf.experiments.study.answers import AnswerStore
 from salf.experiments.study.options import AssignOptions
@@ -151,3 +155,17 @@ def test_half_a_line_from_a_crash_is_dropped_and_asked_again(made):
 def test_a_study_is_served_once_at_a_time(made):
     with AnswerStore(made), pytest.raises(InputError, match="being served already"), AnswerStore(made):
         pass
+
+
+@pytest.mark.parametrize("heading", ["title", "headline"])
+def test_a_rater_sees_the_story_as_it_was_written_and_a_16_bit_image_in_its_greys(tmp_path, heading):
+    title, text = "40 m²", "می\u200cخواهم <b>Ｏｋ</b>"
+    Image.new("I;16", (8, 8), 2**15).save(tmp_path / "grey.png")
+    item = Item("a", text, "fake", columns={heading: title, "image": "grey.png"})
+    made = make_study(tmp_path, [item], fakes=1, reals=0, reads=1)
+    link = f"/rate/{made.keys()['r01']}/"
+    with AnswerStore(made) as answers:
+        client = rating_app(made, answers).test_client()
+        page, image = client.get(link).text, client.get(f"{link}image/0").data
+    assert title in page and html.escape(text) in page
+    assert Image.open(io.BytesIO(image)).getpixel((4, 4))[0] == pytest.approx(127, abs=2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import salf
+from salf.experiments.compiling import learnt
 from salf.experiments.study.routing import choose_routes
 from salf.programs.screen.model import Screen
 from support.commands import run
@@ -97,3 +98,14 @@ def test_a_topic_leaves_the_best_single_detector_only_on_clear_evidence():
         "clear": "other",
         "unseen": "best",
     }
+
+
+def test_items_that_a_detector_learnt_from_are_left_out_or_refused(folder, tmp_path):
+    own = shutil.copytree(folder, tmp_path / "own")
+    learnt.write_items(own / "sport", news("sport", 60, 0))
+    mixed = write_items(own / "mixed.jsonl", news("sport", 6, 0) + news("sport", 30, 3) + news("health", 30, 4))
+    lines, said = route(own, own / "val.jsonl", tmp_path / "out", "--test", mixed)
+    assert lines["topic router"]["n"] == 60 and "Left out 6 items that a detector was trained on" in said
+    words = ["route", own / "sport/items.jsonl.gz", "--detectors", own / "sport", own / "health"]
+    assert "trained on 60 of the 60" in study(*words, "--out", tmp_path / "other", expect=2)[1]
+    assert "holds a router" in run("export", tmp_path / "out", expect=2).err
